@@ -1,0 +1,1 @@
+"""Private to proton-py: one adapter for each kind of device, over the native collector."""
