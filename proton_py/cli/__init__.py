@@ -15,6 +15,9 @@ from ..errors import ProtonError, UsageError, say
 COMMANDS = {
     "run": "profile a script or any command (the default)",
     "view": "print a profile's tree",
+    "top": "list the kernels, summed across call paths",
+    "source": "print PC samples beside the source lines",
+    "diff": "compare two profiles, and fail if the new one is slower",
     "doctor": "check that this machine can record a GPU",
 }
 _IMPLIES_RUN = ("python", "pytest", "torchrun")

@@ -1,0 +1,42 @@
+"""`proton-py diff`: what changed between two profiles, and a gate for CI."""
+
+from __future__ import annotations
+
+import argparse
+import math
+
+from proton_viewer import compare, facts
+
+from ..errors import UsageError, say
+from . import view, viewing
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("diff_profile", metavar="BASE", help="the profile to compare against")
+    parser.add_argument("files", nargs=1, metavar="NEW", help="the profile to judge; rows show NEW minus BASE")
+    view.add_tree_options(parser)
+    help = "exit with 1 if the total of the first metric is more than PERCENT worse"
+    parser.add_argument("--fail-above", metavar="PERCENT", type=_percent, help=help)
+
+
+def _percent(word: str) -> float:
+    try:
+        if math.isfinite(value := float(word.removesuffix("%"))) and value >= 0:
+            return value
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{word!r} is not a percentage; give a number from 0, such as 5")
+
+
+@viewing.no_collection()
+def execute(args: argparse.Namespace) -> int:
+    if args.list and args.fail_above is not None:
+        raise UsageError("--list compares nothing, so --fail-above would always pass; leave one of them out")
+    sheet = view.show(args)
+    if sheet is None or args.fail_above is None:
+        return 0
+    passed, evidence = compare.gate(sheet, args.fail_above)
+    if facts.lost(sheet.tree) or sheet.tree.profile.run.get("complete") is False:
+        evidence += "; the new profile is incomplete or lost records, so its total is too low"
+    say(f"{'passed' if passed else 'failed'}: {evidence}")
+    return 0 if passed else 1

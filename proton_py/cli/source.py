@@ -1,0 +1,34 @@
+"""`proton-py source`: PC samples beside the source lines."""
+
+from __future__ import annotations
+
+import argparse
+
+from proton_viewer import annotate, samples
+
+from . import viewing
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs=1, metavar="FILE", help="a profile recorded with `-m pcsampling`")
+    add("pattern", nargs="?", metavar="RE", help="show only the kernels, files or functions that match")
+    viewing.add_filters(parser)
+    add("-C", "--context", metavar="N", type=_lines, default=1, help="lines to show around a sampled one (default 1)")
+    viewing.add_source_folders(parser)
+    viewing.add_output(parser)
+
+
+def _lines(word: str) -> int:
+    if not word.isdecimal() or int(word) > 1000:
+        raise argparse.ArgumentTypeError(f"{word!r} is not a number of lines from 0 to 1000")
+    return int(word)
+
+
+@viewing.no_collection()
+def execute(args: argparse.Namespace) -> int:
+    asked, files = viewing.query_of(args), samples.SourceFiles(args.source_dir)
+    sheet = samples.source(viewing.read(args.files), asked, args.pattern, files)
+    title = viewing.title_of(args.files)
+    viewing.emit(sheet, args, lambda screen: annotate.render(sheet, screen, files, title, args.context, args.all))
+    return 0

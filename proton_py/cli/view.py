@@ -1,0 +1,48 @@
+"""`proton-py view`: a profile's tree, with its facts and findings."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from proton_viewer import query, terminal
+from proton_viewer.sheet import Sheet
+from proton_viewer.text import Screen
+
+from . import viewing
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    viewing.add_files(parser)
+    add_tree_options(parser)
+    parser.add_argument("-diff", "--diff-profile", metavar="OTHER", help="show FILE minus OTHER")
+
+
+def add_tree_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-l", "--list", action="store_true", help="list the metrics that -m takes")
+    viewing.add_table_options(parser)
+    parser.add_argument("--print-sorted", action="store_true", help="also list all rows by the first metric")
+
+
+@viewing.no_collection()
+def execute(args: argparse.Namespace) -> int:
+    show(args)
+    return 0
+
+
+def show(args: argparse.Namespace) -> Sheet | None:
+    asked = viewing.query_of(args)
+    tree = viewing.read(args.files)
+    if args.list:
+        print(terminal.metric_list(tree, Screen.of(sys.stdout), args.json))
+        return None
+    title = viewing.title_of(args.files)
+    if args.diff_profile is None:
+        sheet = query.view(tree, asked)
+    else:
+        from proton_viewer.compare import diff
+
+        sheet = diff(viewing.read([args.diff_profile]), tree, asked)
+    look = terminal.Look(title, viewing.title_of([args.diff_profile or ""]), args.all, args.format, args.print_sorted)
+    viewing.emit(sheet, args, lambda screen: terminal.render(sheet, screen, asked, look))
+    return sheet

@@ -1,0 +1,203 @@
+"""Turns the name of a metric, stored or derived, into a column of values."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from proton_py.errors import UsageError
+from proton_py.rules import CALLS, COUNT, CPU_TIME, TIME, Number, Rule, unit_of, without_unit
+
+from .roofline import BYTES, FLOPS, Roofline
+from .tree import Tree, is_number, number
+from .units import NS_PER_UNIT
+
+_RATE = re.compile(r"([kmgtp]?)(?:flops?(\d*)|(bytes?|b))/s")
+_RATE_FACTORS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
+# Measured from a node's start to its end, so a node's own value already holds its children's.
+_SPANS = (CPU_TIME, "cycles", "normalized_cycles")
+
+
+class Column(NamedTuple):
+    name: str  # the key in JSON: the metric as it was asked for
+    title: str
+    values: Sequence[Any]
+    style: str = "plain"  # as `units.cell` takes it
+    additive: bool = False  # whether the values of siblings may be added
+    total: Any = None  # over the whole tree
+    better: int = -1  # the sign of an improvement
+    base: Sequence[Any] | None = None  # in a diff, `values` is `new` minus `base`
+    new: Sequence[Any] | None = None
+    totals: tuple[Any, Any] = (None, None)  # of base and new
+
+
+class Metrics:
+    """The columns that one tree offers."""
+
+    def __init__(self, tree: Tree, peaks: Mapping[str, float]) -> None:
+        self.tree = tree
+        self.roofline = Roofline(tree, peaks)
+
+    def column(self, asked: str) -> Column:
+        found = self._find(asked.strip())
+        if found is None:
+            raise UsageError(self._why_not(asked.strip()))
+        return found._replace(name=asked.strip(), title=asked.strip())
+
+    def columns(self, asked: Sequence[str]) -> list[Column]:
+        """Each word may be several names with commas between them, unless it is a stored name itself."""
+        names = [part for word in asked for part in ([word] if self._stored_name(word) else word.split(","))]
+        return [self.column(name) for name in dict.fromkeys(name.strip() for name in names)]
+
+    def titled(self, name: str, title: str, style: str | None = None) -> Column:
+        """A column that the viewer chose, in fitting units."""
+        column = self.column(name)
+        return column._replace(title=title, style=style or ("duration" if name.endswith("/ns") else column.style))
+
+    def like(self, column: Column) -> Column:
+        """This tree's values of another tree's column."""
+        return self.titled(column.name, column.title, column.style)
+
+    def defaults(self) -> list[Column]:
+        """The columns that answer "where did the time go?", the most telling first."""
+        tree = self.tree
+        if not tree.origin.numbers(TIME)[0]:
+            for name in sorted(tree.rules, key=lambda name: name != CPU_TIME):
+                if (column := self._stored(name)).additive and number(column.total):
+                    bare = "cpu_time" if name == CPU_TIME else name
+                    first = self.titled("cpu_time/ns", "host time") if name == CPU_TIME else self.column(name)
+                    calls = [self.column(CALLS)] if CALLS in tree.rules else []
+                    return [first, self.titled(f"{bare}/%", "share"), *calls]
+        if TIME not in tree.rules:
+            return Metrics(tree.knowing({TIME: Rule.INCLUSIVE}), {}).defaults()
+        found = [self.titled("time/ns", "time" if tree.on_cpu else "GPU time"), self.titled("time/%", "share")]
+        if tree.on_cpu:
+            found.append(self.titled("self_time/ns", "self"))
+        if (counter := CALLS if tree.on_cpu else COUNT) in tree.rules:
+            found.append(self.column(counter))
+        return found + self.rates()
+
+    def rates(self) -> list[Column]:
+        """The roofline's columns, as far as they have anything to show."""
+        flops = "GFLOP/s" if self.tree.on_cpu else "TFLOP/s"
+        titles = {flops.lower(): flops, "gbyte/s": "GB/s", "util": "util", "bound": "bound"}
+        found = {name: column for name in titles if (column := self._derived(name)) and any(column.values)}
+        return [
+            column._replace(name=name, title=titles[name], style="rate" if "/" in name else column.style)
+            for name, column in found.items()
+        ]
+
+    def derived_names(self) -> list[str]:
+        """A typical spelling of each derived metric that this tree has."""
+        rules, work = self.tree.rules, self.roofline.metrics
+        names = ["time/ms", "time/%", "avg_time/us", "self_time/ms"] if TIME in rules else []
+        names += ["cpu_time/ms", "cpu_time/%", "avg_cpu_time/us"] if CPU_TIME in rules else []
+        names += ["tflop/s"] if work.keys() - {BYTES} else []
+        names += [f"tflop{name.removeprefix(FLOPS)}/s" for name in work if name not in (FLOPS, BYTES)]
+        names += ["gbyte/s"] if BYTES in work else []
+        names += ["intensity"] if BYTES in work and len(work) > 1 else []
+        return names + (["util", "bound"] if work else [])
+
+    def _find(self, asked: str) -> Column | None:
+        if name := self._stored_name(asked):
+            return self._stored(name)
+        if column := self._derived(asked.lower()):
+            return column
+        inner, _, unit = asked.rpartition("/")
+        if not inner or (column := self._find(inner)) is None:
+            return None
+        if unit == "%":
+            if not column.additive:
+                raise UsageError(f"{inner!r} does not add up, so it has no percentage; ask for {inner!r} itself")
+            whole = number(column.total)
+            shares = [100 * value / whole if whole and is_number(value) else None for value in column.values]
+            return column._replace(values=shares, style="percent", total=100 if whole else None)
+        if column.style != "duration" or unit.lower() not in NS_PER_UNIT:
+            units = f"{', '.join(NS_PER_UNIT)} or %" if column.style == "duration" else "only %"
+            raise UsageError(f"no unit {unit!r} for the metric {inner!r}; it takes {units}")
+        if (factor := NS_PER_UNIT[unit.lower()]) > 1:
+            values = [value / factor if is_number(value) else None for value in column.values]
+            column = column._replace(values=values, total=column.total / factor if is_number(column.total) else None)
+        return column._replace(style="plain")
+
+    def _stored_name(self, asked: str) -> str | None:
+        """Tries the exact name, then without the unit, then in any case, then a user's metric that was renamed."""
+        rules = self.tree.rules
+        if asked in rules:
+            return asked
+        asked = asked.removesuffix(" (inc)")
+        for fold, wanted in ((str, asked), (str.lower, asked.lower()), (str.lower, "user." + asked.lower())):
+            matches = [name for name in rules if wanted in (fold(name), fold(without_unit(name)))]
+            if len(matches) > 1:
+                raise UsageError(f"the metric {asked!r} is ambiguous; ask for one of {', '.join(map(repr, matches))}")
+            if matches:
+                return matches[0]
+        return None
+
+    def _stored(self, name: str) -> Column:
+        tree, rule = self.tree, self.tree.rules[name]
+        values = tree.totals(name)
+        total = values[0]
+        if rule is Rule.EXCLUSIVE:
+            total = _sum_of_outermost(tree, values) if name in _SPANS else sum(map(number, values))
+        additive = rule in (Rule.INCLUSIVE, Rule.EXCLUSIVE) and not isinstance(total, list)
+        style = "duration" if unit_of(name) == "ns" else "plain"
+        return Column(name, name, values, style, additive, total)
+
+    def _derived(self, asked: str) -> Column | None:
+        tree, roofline = self.tree, self.roofline
+        values: Sequence[Any]
+        if asked == "self_time" and TIME in tree.rules:
+            return Column("", "", [own.get(TIME, 0) for own in tree.own], "duration", True, tree.totals(TIME)[0])
+        if asked.startswith("avg_") and (name := self._stored_name(asked[4:])):
+            column = self._stored(name)
+            if not column.additive:
+                return None
+            by_calls = tree.on_cpu or tree.rules[name] is Rule.EXCLUSIVE
+            values = _ratios(column.values, tree.numbers(CALLS if by_calls else COUNT))
+            return Column("", "", values, column.style, total=values[0])
+        if rate := _RATE.fullmatch(asked):
+            work = BYTES if rate[3] else FLOPS + rate[2]
+            if work not in roofline.metrics and not (work == FLOPS and roofline.metrics.keys() - {BYTES}):
+                return None
+            factor = _RATE_FACTORS[rate[1]]
+            values = _ratios([amount / factor or None for amount in roofline.total(work)], roofline.seconds)
+            return Column("", "", values, total=values[0], better=1)
+        if asked == "intensity" and "intensity" in self.derived_names():
+            values = _ratios([amount or None for amount in roofline.total(FLOPS)], roofline.total(BYTES))
+            return Column("", "", values, total=values[0], better=1)
+        if asked == "util":
+            values = roofline.utilisation if roofline.metrics else [None] * len(tree)
+            return Column("", "", values, "fraction", total=values[0], better=1)
+        if asked == "bound":
+            return Column("", "", roofline.bounds if roofline.metrics else [None] * len(tree))
+        return None
+
+    def _why_not(self, asked: str) -> str:
+        import difflib
+
+        if rate := _RATE.fullmatch(asked.lower()):
+            work = BYTES if rate[3] else FLOPS + rate[2]
+            return f"{asked!r} needs the metric {work!r}, which this profile lacks; declare it on a scope"
+        stored = list(dict.fromkeys(without_unit(name) for name in self.tree.rules))
+        known = {name.lower(): name for name in (*self.derived_names(), *stored)}
+        near = difflib.get_close_matches(asked.lower(), known, n=3, cutoff=0.6)
+        hint = f"did you mean {' or '.join(repr(known[name]) for name in near)}? " if near else ""
+        listed = ", ".join(stored[:12]) + (", ..." if len(stored) > 12 else "")
+        return f"no metric {asked!r} in this profile; {hint}It has {listed or 'none'}; `view --list` shows all"
+
+
+def _ratios(above: Sequence[Any], below: Sequence[Number]) -> list[float | None]:
+    ratios = (a / b if b > 0 and is_number(a) else math.nan for a, b in zip(above, below, strict=True))
+    return [ratio if math.isfinite(ratio) else None for ratio in ratios]
+
+
+def _sum_of_outermost(tree: Tree, values: Sequence[Any]) -> Number:
+    total: Number = 0
+    index = 0
+    while index < len(tree):
+        total += number(values[index])
+        index = tree.ends[index] if number(values[index]) else index + 1
+    return total

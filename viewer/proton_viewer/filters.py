@@ -1,0 +1,90 @@
+"""Filters that take subtrees out of a tree, and so out of every total above them."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+from proton_py.errors import UsageError
+from proton_py.rules import TIME, Number
+
+from .roofline import work_metrics
+from .tree import Tree
+from .units import counted, duration
+
+_METADATA = "__proton_launch_metadata"
+
+
+class Filtered(NamedTuple):
+    tree: Tree
+    notes: list[str]  # what each filter took out
+    unmatched: list[str]  # the filters, of `include` and `exclude`, that matched nothing
+
+
+def matcher(pattern: str, option: str) -> Callable[[str], bool]:
+    """An ordinary regex search, in the full name."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # such as "possible nested set" for `[[`
+            search = re.compile(pattern).search
+    except (re.error, OverflowError, RecursionError) as error:
+        raise UsageError(
+            f"the {option} pattern '{pattern}' is not a regular expression ({error}); "
+            "put a backslash before a bracket or other sign that is meant literally"
+        ) from None
+    return lambda name: search(name) is not None
+
+
+def matching(tree: Tree, matches: Callable[[str], bool]) -> list[int]:
+    """The nodes below the root whose names match."""
+    names = set(filter(matches, set(tree.names)))
+    return [index for index, name in enumerate(tree.names) if name in names and index] if names else []
+
+
+def apply(tree: Tree, include: str | None, exclude: str | None, overhead: bool) -> Filtered:
+    """Drops the profiler's own work unless `overhead` is set, then what `exclude` and then what `include` rules out."""
+    steps: list[tuple[str, str, Callable[[str], bool]]] = []
+    if not overhead:
+        steps.append(("", "The profiler's own work", lambda name: name.partition(":")[0] == _METADATA))
+    for option, pattern in (("exclude", exclude), ("include", include)):
+        if pattern is not None:
+            steps.append((option, f"What --{option} '{pattern}' rules out", matcher(pattern, option)))
+    notes, unmatched = [], []
+    for option, subject, matches in steps:
+        found = matching(tree, matches)
+        if not found and option:
+            unmatched.append(option)
+        if not found and option != "include":
+            continue
+        inside = _subtrees(tree, found)
+        kept = _keeping(tree, tree.with_ancestors(inside) if option == "include" else [not flag for flag in inside])
+        if len(kept) < len(tree):
+            before, after = tree.numbers(TIME)[0], kept.numbers(TIME)[0]
+            amount = f"{duration(before - after)} of {duration(before)}, " if before else ""
+            notes.append(f"{subject} ({amount}{counted(len(tree) - len(kept), 'node')}) is in no total or percentage.")
+        tree = kept
+    return Filtered(tree, notes, unmatched)
+
+
+def _subtrees(tree: Tree, roots: list[int]) -> list[bool]:
+    inside = [False] * len(tree)
+    for root in roots:
+        if not inside[root]:
+            inside[root : tree.ends[root]] = [True] * (tree.ends[root] - root)
+    return inside
+
+
+def _keeping(tree: Tree, keep: list[bool]) -> Tree:
+    """A scope's flops stand for all its kernels, so its rates go on dividing by the time of those that are dropped."""
+    rate_ns: dict[int, Number] = dict(tree.rate_ns)
+    if work := list(work_metrics(tree).values()):
+        times = tree.numbers(TIME)
+        owners = [-1] * len(tree)  # the nearest node at or above each that declares work
+        for index, (parent, own) in enumerate(zip(tree.parents, tree.own, strict=True)):
+            declares = any(map(own.get, work))
+            owners[index] = index if declares else owners[parent] if index else -1
+            if not keep[index] and keep[parent] and not declares and (owner := owners[parent]) >= 0:
+                rate_ns[owner] = rate_ns.get(owner, 0) + times[index]
+    return tree.keeping(keep, rate_ns)

@@ -1,0 +1,88 @@
+"""What a user can ask of a profile, and the plain tree that answers it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from proton_py.errors import UsageError
+
+from . import filters
+from .columns import Column, Metrics
+from .roofline import FLOPS, check_peaks
+from .sheet import Sheet
+from .tree import Tree, is_number
+
+
+class Query(NamedTuple):
+    """One set of options for the commands, the Python API and the report."""
+
+    metrics: Sequence[str] = ()
+    include: str | None = None
+    exclude: str | None = None
+    threshold: float | None = None
+    depth: int | None = None
+    peaks: Mapping[str, float] = {}
+    overhead: bool = False  # whether to keep the profiler's own work
+
+    def check(self) -> None:
+        """Refuses what is wrong whatever the profile, before a large one is read."""
+        for option, pattern in (("include", self.include), ("exclude", self.exclude)):
+            if pattern is not None:
+                filters.matcher(pattern, option)
+        if self.threshold is not None and not (is_number(self.threshold) and math.isfinite(self.threshold)):
+            raise UsageError(f"the threshold is {self.threshold!r}; give a number in the unit of the first metric")
+        if self.depth is not None and (type(self.depth) is not int or self.depth < 1):
+            raise UsageError(f"the depth is {self.depth!r}; give a number of levels from 1, which is the root alone")
+        check_peaks(self.peaks)
+
+
+def filtered(query: Query, *trees: Tree) -> tuple[list[filters.Filtered], list[str]]:
+    """Each tree after the filters, and warnings. A pattern has to match in only one of the trees."""
+    query.check()
+    results = [filters.apply(tree, query.include, query.exclude, query.overhead) for tree in trees]
+    if all("include" in result.unmatched for result in results):
+        left = " that --exclude leaves" if query.exclude is not None else ""
+        raise UsageError(f"no name{left} matches the include pattern '{query.include}'; `view --all` lists the names")
+    idle = all("exclude" in result.unmatched for result in results)
+    return results, [f"no name matches the exclude pattern '{query.exclude}'"] if idle else []
+
+
+def finish(sheet: Sheet, query: Query, warnings: list[str]) -> Sheet:
+    """Applies the options that hide rows."""
+    first = sheet.columns[0]
+    if query.threshold is not None:
+        if any(isinstance(value, str | list) for value in first.values):
+            raise UsageError(
+                f"a threshold applies to the first metric, and {first.name!r} is no number; put another first"
+            )
+        sheet.notes.append(f"Rows with {first.name} under {query.threshold:g} are hidden, and stay in the totals.")
+    sheet.limit(query.threshold, query.depth)
+    sheet.warnings += warnings
+    return sheet
+
+
+def peak_notes(metrics: Metrics, columns: Sequence[Column], asked: bool) -> list[str]:
+    """Why a utilisation is a dash, or stands for the bytes alone."""
+    wanted = {column.name.lower() for column in columns} & {"util", "bound"}
+    if asked and not wanted:
+        return []
+    if not metrics.roofline.metrics:
+        return ["Utilisation is unknown: no scope declares flops<width> or bytes."] if wanted else []
+    if not (missing := metrics.roofline.missing_peaks()) or (metrics.tree.on_cpu and not wanted):
+        return []
+    example = ",".join(f"{work}=RATE" for work in missing)
+    if missing == [FLOPS]:
+        return [
+            f"Flops with no width have no peak and are not in util; declare flops16 or the like, or --peak {example}."
+        ]
+    return [f"Utilisation is unknown where the device's peak is; supply it with --peak {example}."]
+
+
+def view(tree: Tree, query: Query) -> Sheet:
+    (result,), warnings = filtered(query, tree)
+    metrics = Metrics(result.tree, query.peaks)
+    columns = metrics.columns(query.metrics) or metrics.defaults()
+    notes = result.notes + peak_notes(metrics, columns, bool(query.metrics))
+    return finish(Sheet(result.tree, columns, notes), query, warnings)

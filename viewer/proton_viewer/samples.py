@@ -1,0 +1,130 @@
+"""PC samples by kernel and source line, summed across call paths, with the lines' text."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from proton_py.builder import TreeBuilder
+from proton_py.errors import UsageError
+from proton_py.metrics import is_sample_column
+from proton_py.rules import NUM_SAMPLES, STALLED, Number, Rule
+
+from . import filters
+from .columns import Column, Metrics
+from .names import frame_of
+from .query import Query, filtered, finish
+from .sheet import Sheet
+from .tree import Tree, number
+
+NO_LINE = "(no line information)"
+_NOT_A_STALL = STALLED + "selected"
+_LARGEST_SOURCE = 32 << 20
+_LONGEST_LINE = 400
+
+
+def by_line(tree: Tree, pattern: str | None = None) -> Tree:
+    """A root with a child for each sampled kernel, and below it the lines. `pattern` may match either."""
+    matches = None if pattern is None else filters.matcher(pattern, "source")
+    builder = TreeBuilder()
+    for index, own in enumerate(tree.own):
+        if not index or not own.get(NUM_SAMPLES):
+            continue
+        kernel, line = (tree.parents[index], tree.names[index]) if tree.kinds[index] == "line" else (index, NO_LINE)
+        if matches and not (matches(tree.names[kernel]) or (line is not NO_LINE and matches(line))):
+            continue
+        node = builder.child(builder.child(0, tree.names[kernel], "kernel"), line, "line")
+        for metric, value in own.items():
+            if is_sample_column(metric):
+                builder.add(node, metric, value, Rule.INCLUSIVE)
+    return Tree(builder.build(**tree.facts()), tree.origin)
+
+
+def stalls(values: Mapping[str, Any]) -> list[tuple[str, Number]]:
+    """The reasons for which a line's warps waited, with their samples, the commonest first."""
+    found = [
+        (name.removeprefix(STALLED).lower(), count)
+        for name, count in values.items()
+        if name.startswith(STALLED) and name != _NOT_A_STALL and number(count) > 0
+    ]
+    return sorted(found, key=lambda pair: -pair[1])
+
+
+def source(tree: Tree, query: Query, pattern: str | None, files: SourceFiles) -> Sheet:
+    (result,), warnings = filtered(query, tree)
+    lines = by_line(result.tree, pattern)
+    if len(lines) == 1:
+        if pattern is not None and len(by_line(result.tree)) > 1:
+            raise UsageError(f"no sampled kernel, file or function matches '{pattern}'; leave it out to see them all")
+        raise UsageError("this profile has no PC samples; record it with `proton-py -m pcsampling`")
+    metrics = Metrics(lines, query.peaks)
+    reasons = [name for name in lines.rules if name.startswith(STALLED) and lines.numbers(name)[0]]
+    columns = metrics.columns(query.metrics or [NUM_SAMPLES, NUM_SAMPLES + "/%", *reasons])
+    frames = map(frame_of, lines.names, lines.kinds)
+    columns.append(Column("source", "source", [frame and files.text(frame.path, frame.line) for frame in frames]))
+    return finish(Sheet(lines, columns, result.notes, rooted=False), query, warnings)
+
+
+class SourceFiles:
+    """Reads the files that a profile names. One that has moved is looked for in `folders`, by the end of its path."""
+
+    def __init__(self, folders: Sequence[str] = ()) -> None:
+        for folder in folders:
+            if not os.path.isdir(folder):
+                raise UsageError(f"{folder} is not a folder; give the one that holds the kernels' source files")
+        self._folders = folders
+        self._files: dict[str, list[str] | None] = {}
+
+    def lines(self, path: str) -> list[str] | None:
+        if path not in self._files:
+            parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", "..")]
+            moved = [os.path.join(folder, *parts[at:]) for at in range(len(parts)) for folder in self._folders]
+            self._files[path] = next(filter(None, map(_read, [*moved, path])), None)
+        return self._files[path]
+
+    def text(self, path: str, line: int) -> str | None:
+        lines = self.lines(path)
+        return lines[line - 1][:_LONGEST_LINE].rstrip().expandtabs(4) if lines and 0 < line <= len(lines) else None
+
+
+def _read(path: str) -> list[str] | None:
+    try:
+        if not os.path.isfile(path) or not 0 < os.path.getsize(path) <= _LARGEST_SOURCE:
+            return None
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            return list(file)
+    except (OSError, ValueError):
+        return None
+
+
+class Listed(NamedTuple):
+    """A line of a listing: a sampled one, or one beside it."""
+
+    line: int
+    text: str | None
+    samples: Number = 0
+    stalls: Sequence[tuple[str, Number]] = ()
+
+
+def listing(sheet: Sheet, kernel: int, files: SourceFiles | None, context: int) -> dict[str, list[Listed]]:
+    """A kernel's lines in the order of the source, by file, the hottest file first. `""` is the file of the rest."""
+    tree = sheet.tree
+    found: dict[str, dict[int, dict[str, Number]]] = {}
+    for node in sheet.children(kernel):
+        if sheet.shown is None or sheet.shown[node]:
+            path, line, _ = frame_of(tree.names[node], "line") or ("", 0, "")
+            sums = found.setdefault(path, {}).setdefault(line, {})  # inlined functions share lines
+            sums.update({name: sums.get(name, 0) + number(value) for name, value in tree.own[node].items()})
+    listed = {}
+    for path, sampled in found.items():
+        near = {line + step for line in sampled for step in range(-context, context + 1)}
+        texts = {line: files.text(path, line) if files and path else None for line in sorted(near)}
+        listed[path] = [
+            Listed(line, text, sampled[line][NUM_SAMPLES], stalls(sampled[line]))
+            if line in sampled
+            else Listed(line, text)
+            for line, text in texts.items()
+            if line in sampled or text is not None
+        ]
+    return listed

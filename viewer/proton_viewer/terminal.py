@@ -1,0 +1,122 @@
+"""Whole screens of text: a run's facts, a sheet's rows, and what the reader should know about them."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from proton_py.model import Profile
+from proton_py.rules import without_unit
+
+from . import advice, facts
+from .columns import Metrics
+from .grid import Grid
+from .layout import Entry, Layout, Line
+from .query import Query, view
+from .sheet import Sheet
+from .text import Screen, cut, printable, width, wrap
+from .tree import Tree
+
+_LEAST_ROWS = 20
+_SUMMARY_LINES = 20
+
+
+class Look(NamedTuple):
+    """The options that change a screen and no number."""
+
+    title: str = ""
+    base_title: str = ""
+    everything: bool = False  # fold no row
+    format: str | None = None
+    also_sorted: bool = False
+
+
+def render(sheet: Sheet, screen: Screen, query: Query, look: Look) -> str:
+    if sheet.base:
+        head = heading(sheet.base, screen, f"base: {look.base_title}") + heading(
+            sheet.tree, screen, f"new: {look.title}"
+        )
+    else:
+        head = heading(sheet.tree, screen, look.title)
+    notes = paragraphs(sheet.notes, screen, "dim")
+    # Findings are about the whole run, and would not match the numbers of a part.
+    plain = sheet.rooted and not (sheet.base or query.metrics or query.include or query.exclude)
+    found = _findings(sheet.tree, query, screen) if plain else []
+    budget = max(screen.lines - len(head) - len(notes) - len(found) - 6, _LEAST_ROWS)
+    layout = Layout(sheet, None if look.everything else budget)
+    grid = Grid(sheet, screen, look.format, optional=0 if query.metrics else len(sheet.columns) - 2)
+    rows = grid.draw(list(layout.lines()))
+    if layout.folded:
+        notes += paragraphs(["Rows are folded to fit; --all shows every row, and -i REGEX one part."], screen, "dim")
+    blocks = (head, rows + notes, _sorted_rows(sheet, screen, look) if look.also_sorted else [], found)
+    return screen.encodable("\n\n".join("\n".join(block) for block in blocks if block))
+
+
+def _findings(tree: Tree, query: Query, screen: Screen) -> list[str]:
+    found = advice.find(tree, query.peaks)
+    lines = paragraphs((f"{rank}. {finding}" for rank, finding in enumerate(found, 1)), screen, indent="   ")
+    return [screen.paint("Findings", "bold"), *lines] if lines else []
+
+
+def summary(profile: Profile, width: int | None = None) -> str:
+    """The facts, the losses and the heaviest rows in about twenty plain lines, for stderr at the end of a run."""
+    screen = Screen.of(sys.stderr)._replace(colour=False)
+    screen = screen._replace(columns=width or screen.columns)
+    sheet = view(Tree(profile), Query())
+    head = heading(sheet.tree, screen)
+    lines = list(Layout(sheet, max(_SUMMARY_LINES - len(head) - 1, 8)).lines())
+    return screen.encodable("\n".join(head + Grid(sheet, screen, optional=len(sheet.columns) - 2).draw(lines)))
+
+
+def heading(tree: Tree, screen: Screen, title: str = "") -> list[str]:
+    known = [printable(title.strip())] * bool(title) + facts.identity(tree)
+    lines = [screen.paint(line, "bold") for line in _joined(known, screen.columns)]
+    lines += _joined(facts.timing(tree), screen.columns)
+    return lines + paragraphs(facts.problems(tree), screen, "yellow") + paragraphs(facts.remarks(tree), screen, "dim")
+
+
+def paragraphs(texts: Iterable[str], screen: Screen, style: str | None = None, indent: str = "  ") -> list[str]:
+    return [screen.paint(line, style) for text in texts for line in wrap(printable(text), screen.columns, indent)]
+
+
+def _joined(parts: Sequence[str], room: int) -> list[str]:
+    lines: list[str] = []
+    for part in parts:
+        if lines and width(lines[-1]) + 3 + width(part) <= room:
+            lines[-1] += " · " + part
+        else:
+            lines.append(cut(part, room))
+    return lines
+
+
+def _sorted_rows(sheet: Sheet, screen: Screen, look: Look) -> list[str]:
+    """The rows as one list by the first column, whatever their place in the tree."""
+    order = sheet.sorted_order()
+    shown = order if look.everything or sheet.shown else order[: max(screen.lines - 5, _LEAST_ROWS)]
+    lines = [Line("", 0, Entry(node)) for node in shown]
+    rows = Grid(sheet, screen, look.format).draw(lines, printable(f"sorted by {sheet.columns[0].title}"))
+    left = [f"… {len(order) - len(shown):,} more; --all lists them."] if len(shown) < len(order) else []
+    return rows + paragraphs(left, screen, "dim")
+
+
+def metric_list(tree: Tree, screen: Screen, as_json: bool = False) -> str:
+    """What `-m` takes."""
+    derived = Metrics(tree, {}).derived_names()
+    if as_json:
+        return json.dumps({"stored": {name: rule.value for name, rule in tree.rules.items()}, "derived": derived})
+    bare = [without_unit(name) for name in tree.rules]
+    stored = {
+        printable(short if bare.count(short) == 1 else name): rule.value
+        + printable(name.removeprefix(short) if bare.count(short) == 1 else "")
+        for short, (name, rule) in zip(bare, tree.rules.items(), strict=True)
+    }
+    widest = max(map(width, stored), default=0)
+    lines = [screen.paint("Stored metrics", "bold")]
+    lines += [f"  {name}{' ' * (widest - width(name))}  {rule}" for name, rule in stored.items()]
+    lines += [screen.paint("Derived metrics", "bold"), *(f"  {name}" for name in derived)]
+    rules = (
+        "A time takes /s, /ms, /us or /ns; a rate takes no prefix, g or t; a sum takes /% and avg_. Case is ignored."
+    )
+    return screen.encodable("\n".join(lines + paragraphs([rules], screen, "dim")))

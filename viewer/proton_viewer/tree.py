@@ -1,0 +1,152 @@
+"""A Profile as the viewer reads it. No other module of the viewer touches a Profile's private columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate, compress
+from typing import Any, TypeAlias, TypeGuard
+
+from proton_py.builder import TreeBuilder
+from proton_py.model import Profile
+from proton_py.rules import DEVICE_ID, DEVICE_TYPE, Number, Rule
+
+Device: TypeAlias = tuple[str, str]
+"""A device's type and id."""
+
+DEVICE_WORK = frozenset({"kernel", "memcpy", "memset"})
+
+
+def is_number(value: object) -> TypeGuard[Number]:
+    return type(value) is int or type(value) is float
+
+
+def number(value: object) -> Number:
+    """The value, or zero if it is unknown or no number."""
+    return value if is_number(value) else 0
+
+
+class Tree:
+    """Columns in preorder: node 0 is the root, and the subtree of node `i` is `range(i, ends[i])`.
+
+    `origin` is the unfiltered tree that this one was made from. `rate_ns` corrects, by node, the time that rates
+    divide by, where flops and bytes stand for other kernels than those that the tree holds below them.
+    """
+
+    def __init__(self, profile: Profile, origin: Tree | None = None, rate_ns: Mapping[int, Number] | None = None):
+        self.profile = profile
+        self.parents, self.names, self.kinds, self.own = profile._parents, profile._names, profile._kinds, profile._own
+        self.rules = profile.rules
+        self.rate_ns = rate_ns or {}
+        self._origin = origin
+
+    def __len__(self) -> int:
+        return len(self.parents)
+
+    @property
+    def origin(self) -> Tree:
+        return self._origin or self
+
+    @property
+    def ends(self) -> Sequence[int]:
+        return self.profile._ends
+
+    @cached_property
+    def depths(self) -> list[int]:
+        depths = [0] * len(self)
+        for index, parent in enumerate(self.parents):
+            if index:
+                depths[index] = depths[parent] + 1
+        return depths
+
+    @cached_property
+    def devices(self) -> list[Device]:
+        """The devices that did work before any filter, so that filtering changes no label and no grouping."""
+        if self._origin:
+            return self._origin.devices
+        found = {(own.get(DEVICE_TYPE), own[DEVICE_ID]) for own in self.own if DEVICE_ID in own}
+        return sorted({(str(kind or ""), str(index)) for kind, index in found})
+
+    @cached_property
+    def on_cpu(self) -> bool:
+        """Whether the host was the device, so that scopes carry their self time and there are no kernels."""
+        return self.profile.run.get("backend") == "cpu" or {kind for kind, _ in self.devices} == {"CPU"}
+
+    def device(self, index: int) -> Device | None:
+        own = self.own[index]
+        return (str(own.get(DEVICE_TYPE) or ""), str(own[DEVICE_ID])) if DEVICE_ID in own else None
+
+    def children(self, index: int) -> Iterator[int]:
+        ends, child = self.ends, index + 1
+        while child < ends[index]:
+            yield child
+            child = ends[child]
+
+    def ancestors(self, index: int) -> Iterator[int]:
+        """From the parent upwards, without the root."""
+        while (index := self.parents[index]) > 0:
+            yield index
+
+    def path(self, index: int) -> tuple[str, ...]:
+        """The names from the root's down to the node's."""
+        return tuple(self.names[node] for node in reversed([index, *self.ancestors(index), 0] if index else [0]))
+
+    def totals(self, metric: str) -> Sequence[Any]:
+        """Each node's value of a stored metric, with its descendants' where the rule says so."""
+        return self.profile._column_of_totals(metric)
+
+    def numbers(self, metric: str) -> Sequence[Number]:
+        """`totals`, with zero for whatever is absent, unknown or no number."""
+        if metric not in self.rules:
+            return [0] * len(self)
+        totals = self.totals(metric)
+        return totals if set(map(type, totals)) <= {int, float} else [number(total) for total in totals]
+
+    def summed_up(self, values: list[Any]) -> list[Any]:
+        """Turns each node's own number into the total of its subtree, in place."""
+        parents = self.parents
+        for index in range(len(self) - 1, 0, -1):
+            values[parents[index]] += values[index]
+        return values
+
+    def with_ancestors(self, marked: list[bool]) -> list[bool]:
+        """Marks every ancestor of a marked node too, in place."""
+        parents = self.parents
+        for index in range(len(self) - 1, 0, -1):
+            if marked[index]:
+                marked[parents[index]] = True
+        marked[0] = True
+        return marked
+
+    def keeping(self, keep: Sequence[bool], rate_ns: Mapping[int, Number]) -> Tree:
+        """The tree of the marked nodes, which must include their own ancestors."""
+        moved = list(accumulate(keep, initial=0))
+        profile = self._profile_like(
+            parents=[-1, *(moved[parent] for parent in compress(self.parents[1:], keep[1:]))],
+            names=list(compress(self.names, keep)),
+            kinds=list(compress(self.kinds, keep)),
+            own=list(compress(self.own, keep)),
+            rules=self.rules,
+        )
+        return Tree(profile, self.origin, {moved[index]: ns for index, ns in rate_ns.items() if keep[index]})
+
+    def knowing(self, rules: Mapping[str, Rule]) -> Tree:
+        """The same tree, on which these metrics can be asked for even if no node has them."""
+        if rules.keys() <= self.rules.keys():
+            return self
+        columns = {"parents": self.parents, "names": self.names, "kinds": self.kinds, "own": self.own}
+        return Tree(self._profile_like(**columns, rules={**rules, **self.rules}), self.origin, self.rate_ns)
+
+    def _profile_like(self, **columns: Any) -> Profile:
+        return Profile(**columns, **self.facts())
+
+    def facts(self) -> dict[str, Any]:
+        """All that a Profile holds besides its tree, as keywords for making another."""
+        profile = self.profile
+        return {"devices": profile.devices, "run": profile.run, "busy_ns": profile.busy_ns, "losses": profile.losses}
+
+
+def built(builder: TreeBuilder, by_node: Mapping[int, Any], like: Tree) -> tuple[Profile, dict[int, Any]]:
+    """Ends a builder with another tree's facts. Also gives `by_node` keyed by the finished tree's indices."""
+    profile = builder.build(extras=by_node, **like.facts())
+    return profile, profile._extras

@@ -1,0 +1,61 @@
+"""Numbers as text. The report's `format.js` follows the same rules, and a test holds the two together."""
+
+from __future__ import annotations
+
+from proton_py.rules import Number, Value
+
+UNKNOWN = "-"
+NS_PER_UNIT = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+
+
+def three_digits(value: float) -> str:
+    size = abs(value)
+    return f"{value:.0f}" if size >= 99.95 else f"{value:.1f}" if size >= 9.995 else f"{value:.2f}"
+
+
+def duration(ns: Number) -> str:
+    """A time in the unit that suits it."""
+    for unit, factor in NS_PER_UNIT.items():
+        if factor > 1 and abs(ns) >= 0.9995 * factor:
+            return f"{three_digits(ns / factor)} {unit}"
+    return f"{ns:.0f} ns" if ns else "0"
+
+
+def percent(value: Number) -> str:
+    if 0 < abs(value) < 0.05:
+        return "<0.1%" if value > 0 else "-<0.1%"
+    return f"{value:.1f}%"
+
+
+def share(part: Number, whole: Number) -> str:
+    """A share for use in a sentence."""
+    value = 100 * part / whole
+    return percent(value) if value < 9.95 or 99.5 <= value < 99.95 else f"{value:.0f}%"
+
+
+def plain(value: Number) -> str:
+    """Integers are exact, and other numbers have three decimals unless they are tiny or huge."""
+    if isinstance(value, int) or not value:
+        return str(int(value))
+    return f"{value:.3f}" if 0.01 <= abs(value) < 1e15 else f"{value:.2e}"
+
+
+def cell(value: Value, style: str, signed: bool = False) -> str:
+    """A value in a column of the style `duration`, `percent`, `fraction`, `rate` or `plain`."""
+    if value is None:
+        return UNKNOWN
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list):
+        return f"[{', '.join(cell(item, 'plain') for item in value)}]"
+    if style == "duration":
+        text = duration(value)
+    elif style in ("percent", "fraction"):
+        text = percent(value if style == "percent" else 100 * value)
+    else:
+        text = three_digits(value) if style == "rate" and abs(value) >= 0.1 else plain(value)
+    return "+" + text if signed and value > 0 else text
+
+
+def counted(count: Number, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
