@@ -6,26 +6,53 @@ import json
 import re
 from typing import Any
 
-MAX_NESTING = 200_000
+from ..errors import ProfileError
+from .limits import MAX_TREE_DEPTH
+from .source import cut_off
+
+MAX_NESTING = 2 * MAX_TREE_DEPTH + 8  # a node is an object in an array
 _SPACE = re.compile(r"[ \t\r\n]*")
+_UNFINISHED = re.compile(r"[-+.\w\\]{0,24}[\s\0]*\Z")
 
 
-def loads(data: bytes) -> Any:
-    """Raises ValueError if the data is not JSON."""
+def loads(data: str | bytes) -> Any:
+    """Raises ProfileError if the data is not JSON. NaN and Infinity, which Python's `json` writes, are accepted."""
+    text = data if isinstance(data, str) else data.decode()
     try:
         import orjson
     except ImportError:  # `make gpu-check` installs nothing
-        return _loads_without_recursion(data.decode())
+        pass
+    else:
+        try:
+            return orjson.loads(text)
+        except orjson.JSONDecodeError as error:
+            if "end of data" in error.msg:
+                raise cut_off("JSON") from error
     try:
-        return orjson.loads(data)
-    except orjson.JSONDecodeError as error:
-        if not re.search("depth|recursion|surrogate", error.msg):
-            raise
-    return _loads_without_recursion(data.decode())
+        try:
+            return json.loads(text, strict=False)
+        except RecursionError:
+            return _loads_without_recursion(text)
+    except json.JSONDecodeError as error:
+        raise (cut_off("JSON") if ends_early(error) else invalid(error)) from error
+
+
+def ends_early(error: json.JSONDecodeError) -> bool:
+    """Whether more text could have made it valid."""
+    if error.msg.startswith("Unterminated"):
+        return True
+    return error.msg != "Extra data" and _UNFINISHED.match(error.doc, error.pos) is not None
+
+
+def invalid(error: json.JSONDecodeError, lines_before: int = 0) -> ProfileError:
+    return ProfileError(
+        f"it is not valid JSON ({error.msg.removesuffix(' at').lower()} in line {error.lineno + lines_before}, "
+        f"at {error.doc[error.pos : error.pos + 20]!r}); repair that place, or record it again"
+    )
 
 
 def _loads_without_recursion(text: str) -> Any:
-    decoder = json.JSONDecoder()
+    decoder = json.JSONDecoder(strict=False)
     top: list[Any] = []
     stack: list[Any] = [top]
     at = 0
@@ -56,7 +83,7 @@ def _loads_without_recursion(text: str) -> Any:
         if opens:
             stack.append(value)
             if len(stack) > MAX_NESTING:
-                raise ValueError(f"nested deeper than the limit of {MAX_NESTING} levels")
+                raise ProfileError(f"it is deeper than the limit of {MAX_TREE_DEPTH:,} levels; record shorter paths")
             if peek() not in ("}", "]"):
                 continue
         while len(stack) > 1 and peek() == ("}" if isinstance(stack[-1], dict) else "]"):

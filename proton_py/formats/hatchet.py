@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
-from ..errors import ProfileError
 from ..model import Profile
-from ..rules import BUILT_IN_RULES, Rule, unit_of
+from ..rules import Rule, unit_of
+
+if TYPE_CHECKING:
+    from .source import Source
 
 VERSION = 1
 KEY = "proton_py"
@@ -63,43 +65,14 @@ def write(profile: Profile, file: BinaryIO) -> None:
     file.write(f"{']}' * (len(open_nodes) - 1)},\n{encode(profile.devices)}]\n".encode())
 
 
+def read(source: Source) -> Profile:
+    from . import deep_json
+
+    return from_literal(deep_json.loads(source.whole_text()))
+
+
 def from_literal(document: Any) -> Profile:
-    """Takes over a parsed file, ours or one of Triton's Proton."""
-    try:
-        return _from_literal(document)
-    except ProfileError:
-        raise
-    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
-        raise ProfileError(f"it is not a hatchet tree ({type(error).__name__}: {error})") from error
+    """Takes over a parsed file, ours or one of Triton's Proton. Raises ProfileError if it is damaged."""
+    from .hatchet_literal import to_profile
 
-
-def _from_literal(document: Any) -> Profile:
-    root = document[0]
-    header = dict(root.get(KEY, {}))
-    if (version := header.pop("version", VERSION)) > VERSION:
-        raise ProfileError(f"it has format version {version} and this release reads {VERSION}; upgrade proton-py")
-    parents: list[int] = []
-    names, kinds, own, extras = [], [], [], {}
-    stack = [(root, -1)]
-    while stack:
-        node, parent = stack.pop()
-        index = len(parents)
-        parents.append(parent)
-        names.append(str(node["frame"]["name"]))
-        kinds.append(str(node["frame"].get("type", "function")))
-        own.append(node.get("metrics", {}))
-        if KEY in node:
-            extras[index] = node[KEY]
-        stack += [(child, index) for child in reversed(node.get("children", ()))]
-    rules = {name: Rule(entry["rule"]) for name, entry in header.pop("metrics", {}).items()}
-    for values in own:
-        for name, value in values.items():
-            if name not in rules:
-                rules[name] = BUILT_IN_RULES.get(name, Rule.PROPERTY if isinstance(value, str) else Rule.INCLUSIVE)
-    own[0] = {name: value for name, value in own[0].items() if value != 0 or rules[name] is not Rule.INCLUSIVE}
-    facts = {key: header.pop(key, {}) for key in ("run", "busy_ns", "losses")}
-    extras[0] = header
-    devices = document[1] if len(document) > 1 else {}
-    return Profile(
-        parents=parents, names=names, kinds=kinds, own=own, rules=rules, devices=devices, extras=extras, **facts
-    )
+    return to_profile(document)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
-from ..errors import optional
+from ..errors import ProfileError, optional
 from ..model import Profile
-from .hatchet import heads
+from .hatchet import from_literal, heads
+
+if TYPE_CHECKING:
+    from .source import Source
 
 
 def write(profile: Profile, file: BinaryIO) -> None:
@@ -22,10 +25,17 @@ def write(profile: Profile, file: BinaryIO) -> None:
     file.write(packer.pack(profile.devices))
 
 
+def read(source: Source) -> Profile:
+    return from_literal(loads(source.whole()))
+
+
 def loads(data: bytes) -> Any:
     """Parses the file node by node, because msgpack refuses deep nesting. Raises ValueError if it is damaged."""
+    from .limits import MAX_TREE_DEPTH
+    from .source import cut_off
+
     msgpack = optional("msgpack", "msgpack")
-    unpacker = msgpack.Unpacker(max_buffer_size=len(data))
+    unpacker = msgpack.Unpacker(max_buffer_size=len(data), unicode_errors="backslashreplace")
     unpacker.feed(data)
     try:
         parts = unpacker.read_array_header()
@@ -38,6 +48,8 @@ def loads(data: bytes) -> Any:
                 top[2] -= 1
                 node["children"].append({})
                 stack.append([node["children"][-1], unpacker.read_map_header(), 0])
+                if len(stack) > MAX_TREE_DEPTH + 1:
+                    raise ValueError(f"the tree is deeper than the limit of {MAX_TREE_DEPTH:,} levels")
             elif keys:
                 top[1] -= 1
                 if (key := unpacker.unpack()) == "children":
@@ -47,5 +59,8 @@ def loads(data: bytes) -> Any:
             else:
                 stack.pop()
         return [root, *(unpacker.unpack() for _ in range(parts - 1))]
-    except (msgpack.UnpackException, TypeError) as error:
-        raise ValueError(str(error) or "the data ends early") from error
+    except msgpack.OutOfData as error:
+        raise cut_off("MessagePack") from error
+    except (msgpack.UnpackException, AttributeError, TypeError, ValueError) as error:
+        cause = str(error) or type(error).__name__
+        raise ProfileError(f"it is not valid MessagePack of a profile ({cause}); copy or record it again") from error

@@ -1,0 +1,109 @@
+"""Checks the types in a parsed hatchet file, so that a damaged one is refused here and cannot crash a view later."""
+
+from __future__ import annotations
+
+import math
+import reprlib
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+from ..errors import ProfileError
+from ..rules import BUILT_IN_RULES, DEVICE_ID, DEVICE_TYPE, Rule, storable
+
+_NULL = type(None)
+NUMBERS = frozenset({int, float, _NULL})
+_ANY_VALUE = NUMBERS | {str, list}
+_BUILT_IN_TYPES = dict.fromkeys(BUILT_IN_RULES, NUMBERS) | {
+    **dict.fromkeys((DEVICE_ID, DEVICE_TYPE), frozenset({str, _NULL})),
+    **dict.fromkeys(("grid", "block"), frozenset({list, _NULL})),
+}
+_DEVICE_TYPES = {
+    **dict.fromkeys(("arch", "name"), frozenset({str, _NULL})),
+    **dict.fromkeys(("bus_width", "clock_rate", "memory_clock_rate", "num_sms"), NUMBERS),
+}
+_RUN_TYPES = {
+    **dict.fromkeys(("pid", "rank", "world_size"), frozenset({int, _NULL})),
+    **dict.fromkeys(("host", "backend", "source"), frozenset({str, _NULL})),
+    "wall_time_ns": NUMBERS,
+    "complete": frozenset({bool, _NULL}),
+    "command": frozenset({str, list, _NULL}),
+    "notes": frozenset({list}),
+}
+
+
+def damaged(what: str, value: object) -> ProfileError:
+    return ProfileError(f"it is damaged: {what} cannot be {reprlib.repr(value)}; restore it or record it again")
+
+
+def column_types(own: Sequence[dict[str, Any]]) -> dict[str, set[type]]:
+    """The types of each metric's values, with the metrics in order of appearance."""
+    types: dict[str, set[type]] = {}
+    values = chain.from_iterable(map(dict.values, own))
+    for name, kind in dict.fromkeys(zip(chain.from_iterable(own), map(type, values), strict=True)):
+        if type(name) is not str:
+            raise damaged("a metric's name", name)
+        types.setdefault(name, set()).add(kind)
+    return types
+
+
+def check_columns(
+    own: Sequence[dict[str, Any]], names: Sequence[str], types: Mapping[str, set[type]], rules: dict[str, Rule]
+) -> None:
+    """Refuses values that their metric's rule cannot combine, and makes unknowns of those that are not finite."""
+    for metric, found in types.items():
+        rule = rules[metric]
+        summed = rule in (Rule.INCLUSIVE, Rule.EXCLUSIVE)
+        allowed = _ANY_VALUE if rule is Rule.PROPERTY else NUMBERS | {list} if summed else NUMBERS
+        allowed = _BUILT_IN_TYPES.get(metric, allowed)
+        if found <= allowed and list not in found:
+            if not found & {int, float}:
+                continue
+            column = [values[metric] for values in own if metric in values]
+            if found <= {int, float} and _are_storable(column):
+                continue
+        for name, values in zip(names, own, strict=True):
+            if metric not in values:
+                continue
+            value = values[metric]
+            if type(value) not in allowed or (type(value) is list and not set(map(type, value)) <= NUMBERS):
+                raise damaged(f"the metric {reprlib.repr(metric)} of {reprlib.repr(name)}", value)
+            if rule is Rule.INCLUSIVE and list in found and type(value) is not list and value:
+                rules[metric] = Rule.EXCLUSIVE  # numbers and lists have no common total
+            values[metric] = storable(value)
+
+
+def _are_storable(numbers: list[Any]) -> bool:
+    return min(numbers) >= -(2**63) and max(numbers) < 2**64 and math.isfinite(sum(numbers))
+
+
+def check_devices(devices: Any) -> None:
+    for _, by_id in members(devices, "the device section"):
+        for _, facts in members(by_id, "a list of devices"):
+            if type(facts) is dict and type(facts.get("arch")) is int:
+                facts["arch"] = str(facts["arch"])
+            _check_members(facts, "a device", _DEVICE_TYPES)
+
+
+def check_facts(run: Any, busy_ns: Any, losses: Any) -> None:
+    _check_members(run, "the run", _RUN_TYPES)
+    for key in ("notes", "command"):
+        if type(run.get(key)) is list and not set(map(type, run[key])) <= {str}:
+            raise damaged(f"{key!r} of the run", run[key])
+    for counts in (losses, *(by_id for _, by_id in members(busy_ns, "the busy time"))):
+        for key, count in members(counts, "a table of losses or busy times"):
+            if type(count) not in (int, float) or not math.isfinite(count):
+                raise damaged(f"the loss or busy time {reprlib.repr(key)}", count)
+
+
+def members(value: Any, what: str) -> Iterable[tuple[str, Any]]:
+    if type(value) is not dict or not set(map(type, value)) <= {str}:
+        raise damaged(what, value)
+    return value.items()
+
+
+def _check_members(facts: Any, what: str, types: Mapping[str, frozenset[type]]) -> None:
+    for key, value in members(facts, what):
+        wrong = type(value) not in types.get(key, _ANY_VALUE | {dict, bool})
+        if wrong or (type(value) is float and not math.isfinite(value)):
+            raise damaged(f"{reprlib.repr(key)} of {what}", value)

@@ -1,0 +1,85 @@
+"""Picks a file's reader by content, and turns every failure into one line that names the file."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import gc
+import os
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ..errors import ProfileError
+from ..model import Profile
+from . import READERS, module
+from .progress import Progress
+from .source import Source
+
+if TYPE_CHECKING:
+    from .timeline import Timeline
+
+
+def read_profile(path: str | os.PathLike[str]) -> Profile:
+    with _reading(os.fspath(path)) as progress:
+        content = _read(os.fspath(path), progress)
+        if isinstance(content, Profile):
+            return content
+        from .timeline_tree import to_profile
+
+        return to_profile(content, progress)
+
+
+def read_content(path: str | os.PathLike[str]) -> Profile | Timeline:
+    """A trace's single events, or the tree of a file that has only sums."""
+    with _reading(os.fspath(path)) as progress:
+        return _read(os.fspath(path), progress)
+
+
+def _read(path: str, progress: Progress) -> Profile | Timeline:
+    content: Profile | Timeline
+    if os.path.isdir(path):
+        content = module("rocprof_csv").read_folder(path, progress)
+        return content
+    with Source(path, progress) as source:
+        for reader in READERS:
+            if reader.start and re.match(reader.start, source.head):
+                content = module(reader.module).read(source)
+                return content
+        from .foreign import by_start
+
+        raise by_start(source.head)
+
+
+@contextlib.contextmanager
+def _reading(path: str) -> Iterator[Progress]:
+    progress, collecting = Progress(), gc.isenabled()
+    gc.disable()  # parsing makes millions of containers and no cycles; the collector would take half of the time
+    try:
+        yield progress
+    except FileNotFoundError as error:
+        if error.filename != path:
+            raise
+        raise FileNotFoundError(errno.ENOENT, f"{error.strerror}; {_advice_on_missing(path)}", path) from None
+    except ValueError as error:
+        raise ProfileError(f"cannot read {path}: {error}") from error
+    except MemoryError:
+        raise ProfileError(f"cannot read {path}: memory ran out; use a larger machine or a shorter run") from None
+    finally:
+        progress.close()
+        if collecting:
+            gc.enable()
+
+
+def _advice_on_missing(path: str) -> str:
+    import difflib
+
+    folder, name = os.path.split(path)
+    try:
+        names = sorted(os.listdir(folder or "."))
+    except OSError:
+        return "check the name of its folder"
+    stem = os.path.splitext(name)[0] + "."  # `run` and `run.hatchet` are near `run.rank0.hatchet`
+    near = [other for other in names if other.startswith(stem) and other.endswith(".hatchet")]
+    near = near[:3] or difflib.get_close_matches(name, names, cutoff=0.75)
+    return f"did you mean {' or '.join(os.path.join(folder, other) for other in near)}?" if near else "check the name"

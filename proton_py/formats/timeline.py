@@ -1,0 +1,102 @@
+"""A trace's events in the terms that all tools share, packed into a few dozen bytes each. Times are nanoseconds."""
+
+from __future__ import annotations
+
+from array import array
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+API = "api"
+"""The kind of a call into the GPU runtime. Calls tie device work to the host, and do not become nodes."""
+UNKNOWN = -1
+"""In place of a correlation id or a number of bytes."""
+HOST_COLUMNS = ("start", "end", "frame", "thread", "correlation")
+WORK_COLUMNS = ("start", "end", "frame", "device", "correlation", "stream", "shape", "bytes")
+
+
+class Frame(NamedTuple):
+    name: str
+    kind: str
+    callers: tuple[int, ...] = ()
+    """Frames to put above it, outermost first, for tools that store a stack in the event."""
+
+
+class Shape(NamedTuple):
+    """How a kernel was launched; the fields are named as the metrics are. The grid counts blocks."""
+
+    grid: tuple[int, ...] | None = None
+    block: tuple[int, ...] | None = None
+    registers: int | None = None
+    shared_memory: int | None = None
+
+
+class Thread(NamedTuple):
+    pid: int | str
+    tid: int | str
+
+
+class Table(dict[Any, int]):
+    """Numbers its keys from 0, in the order in which they are first looked up."""
+
+    def __missing__(self, key: Hashable) -> int:
+        number = self[key] = len(self)
+        return number
+
+
+@dataclass
+class Rules:
+    """What differs between the tools."""
+
+    records_launches: bool = True
+    """If not, work goes right under the root, and has not lost its origin."""
+    starts_at_zero: bool = False
+    """Whether 0 is the time of the first event, where other tools write it for a time that is missing."""
+    children_first: bool = False
+    """Whether, of two ranges with equal start and end, the inner one is stored first."""
+
+
+class Timeline:
+    """Importers append rows of `HOST_COLUMNS` to `host`, and of `WORK_COLUMNS` to `work`, in any order."""
+
+    def __init__(self, source: str, device_type: str) -> None:
+        self.host, self.work = array("q"), array("q")
+        self.frames = Table()  # of Frame
+        self.threads = Table()  # of Thread
+        self.device_ids = Table()  # of str
+        self.streams = Table()  # of the tool's names or numbers
+        self.shapes = Table({Shape(): 0})
+        self.thread_names: dict[Thread, str] = {}
+        self.device_type = device_type
+        self.device_facts: dict[str, dict[str, Any]] = {}
+        self.run: dict[str, Any] = {"source": source, "complete": True}
+        self.notes: list[str] = []
+        self.losses: Counter[str] = Counter()
+        self.rules = Rules()
+        self._processes = Table()
+
+    def frame(self, name: str, kind: str) -> int:
+        return self.frames[Frame(name, kind)]
+
+    def copy_frame(self, direction: str | None) -> int:
+        return self.frame(f"[memcpy {direction}]" if direction else "[memcpy]", "memcpy")
+
+    def correlation(self, process: Hashable, number: int | None) -> int:
+        """An id that is unique in the trace, from one that is unique in its process. Tools write 0 for none."""
+        return (self._processes[process] << 40) + number if number else UNKNOWN
+
+    def describe_device(self, device: str, **facts: Any) -> None:
+        """Keeps the facts that are known. Tools write zero or empty text for the others."""
+        self.device_facts[device] = {
+            name: value
+            for name, value in facts.items()
+            if value and type(value) is (str if name in ("arch", "name") else int)
+        }
+
+
+def in_blocks(work_items: tuple[int, ...], block: tuple[int, ...]) -> tuple[int, ...] | None:
+    """The grid of an AMD dispatch, which counts work-items."""
+    if not all(block):
+        return None
+    return tuple(-(-items // size) for items, size in zip(work_items, block, strict=True))

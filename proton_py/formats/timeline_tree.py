@@ -1,0 +1,157 @@
+"""Sums a Timeline into a Profile that looks like a recording of ours."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from ..builder import TreeBuilder
+from ..model import UNATTRIBUTED, Profile
+from ..rules import (
+    CALLS,
+    COPY_BYTES,
+    COUNT,
+    CPU_TIME,
+    DEVICE_ID,
+    DEVICE_TYPE,
+    IDLE_BEFORE,
+    MAX_CPU_TIME,
+    MAX_TIME,
+    MIN_TIME,
+    SYNC_TIME,
+    TIME,
+    Value,
+)
+from .call_paths import CallPaths, Column
+from .progress import Progress
+from .timeline import HOST_COLUMNS, WORK_COLUMNS, Shape, Timeline
+
+_SECOND = 10**9
+_LONGEST_NS = 2**52  # 52 days; a record that lasts longer has lost its start
+_NOTABLE_SHARE = 0.001  # of the wall time
+
+
+def to_profile(timeline: Timeline, progress: Progress) -> Profile:
+    host, work, untimed = timed_rows(timeline)
+    unattributed = timeline.frame(UNATTRIBUTED, "scope")
+    paths = CallPaths(timeline)
+    nodes = paths.sweep(host, work[:, 4], progress)
+    losses = timeline.losses + Counter(untimed_records=untimed)
+    if (orphans := nodes < 0).any():
+        if timeline.rules.records_launches:
+            losses["unattributed_records"] += int(orphans.sum())
+        nodes[orphans] = paths.child(0, unattributed) if timeline.rules.records_launches else 0
+    idle, busy = _idle_and_busy(work)
+    leaves = _sum_work(timeline, paths, work, nodes, idle)
+
+    run = dict(timeline.run)
+    if rows := [rows for rows in (host, work) if len(rows)]:
+        run["wall_time_ns"] = max(int(r[:, 1].max()) for r in rows) - min(int(r[:, 0].min()) for r in rows)
+    if timeline.notes:
+        run["notes"] = list(timeline.notes)
+    ids = list(timeline.device_ids)
+    busy_ns = {ids[device]: time for device, time in busy.items()}
+    devices = {device: timeline.device_facts[device] for device in busy_ns if timeline.device_facts.get(device)}
+    return _build(paths, leaves, run.get("wall_time_ns", 0)).build(
+        run=run,
+        devices={timeline.device_type: devices} if devices else {},
+        busy_ns={timeline.device_type: busy_ns} if busy_ns else {},
+        losses=+losses,
+    )
+
+
+def timed_rows(timeline: Timeline) -> tuple[Column, Column, int]:
+    """The host's rows and the devices' rows that have usable times, and the number of the others."""
+    host = np.frombuffer(timeline.host, np.int64).reshape(-1, len(HOST_COLUMNS))
+    work = np.frombuffer(timeline.work, np.int64).reshape(-1, len(WORK_COLUMNS))
+    starts = [int(rows[:, 0].min(where=rows[:, 0] != 0, initial=2**63 - 1)) for rows in (host, work)]
+    zero_is_missing = _SECOND < min(starts) < 2**63 - 1 and not timeline.rules.starts_at_zero
+    kept, untimed = [], 0
+    for rows in (host, work):
+        good = (rows[:, 1] >= rows[:, 0]) & (rows[:, 1] - rows[:, 0] < _LONGEST_NS)
+        if zero_is_missing:
+            good &= rows[:, 0] != 0
+        elif rows is work and not timeline.rules.starts_at_zero:
+            good &= (rows[:, 0] != 0) | (rows[:, 1] != 0)
+        untimed += len(rows) - int(good.sum())
+        kept.append(rows if good.all() else rows[good])
+    return kept[0], kept[1], untimed
+
+
+def _idle_and_busy(work: Column) -> tuple[Column, dict[int, int]]:
+    """The gap on its device that each row ends, and the union of each device's intervals."""
+    idle, busy = np.zeros(len(work), np.int64), {}
+    order = np.lexsort((work[:, 0], work[:, 3]))
+    for rows in np.split(order, np.flatnonzero(np.diff(work[order, 3])) + 1) if len(work) else ():
+        starts, reach = work[rows, 0], np.maximum.accumulate(work[rows, 1])
+        gaps = idle[rows[1:]] = np.maximum(starts[1:] - reach[:-1], 0)
+        busy[int(work[rows[0], 3])] = int(reach[-1] - starts[0] - gaps.sum())
+    return idle, busy
+
+
+def _sum_work(
+    timeline: Timeline, paths: CallPaths, work: Column, nodes: Column, idle: Column
+) -> list[tuple[int, dict[str, Any]]]:
+    """The node and the values of each (path, name, device), in the order of their first launches."""
+    if not len(work):
+        return []
+    durations = work[:, 1] - work[:, 0]
+    order = np.lexsort((-durations, work[:, 3], work[:, 2], nodes))
+    changes = np.zeros(len(work) - 1, bool)
+    for key in (nodes, work[:, 2], work[:, 3]):
+        changes |= np.diff(key[order]) != 0
+    firsts = np.append(0, np.flatnonzero(changes) + 1)
+    longest, durations, sizes = order[firsts], durations[order], work[order, 7]
+    groups = np.column_stack(
+        (
+            nodes[longest],
+            work[longest][:, (2, 3, 6)],
+            np.diff(firsts, append=len(work)),
+            np.add.reduceat(durations, firsts),
+            np.minimum.reduceat(durations, firsts),
+            durations[firsts],
+            np.add.reduceat(idle[order], firsts),
+            np.where(np.minimum.reduceat(sizes, firsts) < 0, -1, np.add.reduceat(sizes, firsts)),
+        )
+    )[np.argsort(np.minimum.reduceat(work[order, 0], firsts), kind="stable")]
+    ids = list(timeline.device_ids)
+    shapes: list[Shape] = list(timeline.shapes)
+    leaves = []
+    for node, frame, device, shape, count, time, shortest, most, gaps, size in groups.tolist():
+        values: dict[str, Value] = {TIME: time, COUNT: count, DEVICE_ID: ids[device], DEVICE_TYPE: timeline.device_type}
+        values |= {MIN_TIME: shortest, MAX_TIME: most, IDLE_BEFORE: gaps}
+        if size >= 0:  # a sum over only some of the copies would make a wrong bandwidth
+            values[COPY_BYTES] = size
+        for name, value in zip(Shape._fields, shapes[shape], strict=True):
+            if value is not None:
+                values[name] = list(value) if isinstance(value, tuple) else value
+        leaves.append((paths.child(node, frame), values))
+    return leaves
+
+
+def _build(paths: CallPaths, leaves: list[tuple[int, dict[str, Any]]], wall_time_ns: int) -> TreeBuilder:
+    """Leaves out brief Python frames that lead to nothing else. Their time stays in that of their callers."""
+    frames = [paths.frames[frame] for frame in paths.frame]
+    kept = [False] * len(frames)
+    for node, _ in leaves:
+        kept[paths.parent[node]] = True
+    for node in range(len(frames) - 1, 0, -1):
+        notable = frames[node].kind != "function" or paths.cpu_time[node] >= _NOTABLE_SHARE * wall_time_ns
+        if kept[node] or paths.sync_time[node] or (paths.calls[node] and notable):
+            kept[node] = kept[paths.parent[node]] = True
+
+    builder, built = TreeBuilder(), [0] * len(frames)
+    for node, (name, kind, _) in enumerate(frames):
+        if node and kept[node]:
+            built[node] = builder.child(built[paths.parent[node]], name, kind)
+            if paths.calls[node]:
+                host = {CALLS: paths.calls, CPU_TIME: paths.cpu_time, MAX_CPU_TIME: paths.max_cpu_time}
+                builder.add_all(built[node], {metric: column[node] for metric, column in host.items()})
+        if paths.sync_time[node]:
+            builder.add(built[node], SYNC_TIME, paths.sync_time[node])
+    for node, values in leaves:
+        name, kind, _ = frames[node]
+        builder.add_all(builder.child(built[paths.parent[node]], name, kind, values[DEVICE_ID]), values)
+    return builder
