@@ -18,6 +18,8 @@ COMMANDS = {
     "top": "list the kernels, summed across call paths",
     "source": "print PC samples beside the source lines",
     "diff": "compare two profiles, and fail if the new one is slower",
+    "report": "write a profile as one offline HTML page",
+    "convert": "write a profile or a trace as hatchet, speedscope, pprof, folded stacks or a Chrome trace",
     "doctor": "check that this machine can record a GPU",
 }
 _IMPLIES_RUN = ("python", "pytest", "torchrun")

@@ -57,9 +57,9 @@ def module(name: str) -> ModuleType:
 
 def load(path: str | os.PathLike[str]) -> Profile:
     """Reads a profile in any supported format, which is detected by content."""
-    from .reading import read_profile
+    from .reading import read
 
-    return read_profile(path)
+    return read(path)[0]
 
 
 def format_of(path: str | os.PathLike[str]) -> str:

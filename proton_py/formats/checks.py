@@ -18,11 +18,11 @@ _BUILT_IN_TYPES = dict.fromkeys(BUILT_IN_RULES, NUMBERS) | {
     **dict.fromkeys((DEVICE_ID, DEVICE_TYPE), frozenset({str, _NULL})),
     **dict.fromkeys(("grid", "block"), frozenset({list, _NULL})),
 }
-_DEVICE_TYPES = {
+_DEVICE_TYPES: dict[str, frozenset[object]] = {
     **dict.fromkeys(("arch", "name"), frozenset({str, _NULL})),
     **dict.fromkeys(("bus_width", "clock_rate", "memory_clock_rate", "num_sms"), NUMBERS),
 }
-_RUN_TYPES = {
+_RUN_TYPES: dict[str, frozenset[object]] = {
     **dict.fromkeys(("pid", "rank", "world_size"), frozenset({int, _NULL})),
     **dict.fromkeys(("host", "backend", "source"), frozenset({str, _NULL})),
     "wall_time_ns": NUMBERS,
@@ -102,7 +102,7 @@ def members(value: Any, what: str) -> Iterable[tuple[str, Any]]:
     return value.items()
 
 
-def _check_members(facts: Any, what: str, types: Mapping[str, frozenset[type]]) -> None:
+def _check_members(facts: Any, what: str, types: Mapping[str, frozenset[object]]) -> None:
     for key, value in members(facts, what):
         wrong = type(value) not in types.get(key, _ANY_VALUE | {dict, bool})
         if wrong or (type(value) is float and not math.isfinite(value)):

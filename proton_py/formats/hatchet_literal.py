@@ -58,7 +58,8 @@ def _to_profile(document: Any) -> Profile:
 def _flatten(root: Any) -> tuple[list[int], list[str], list[Any], list[dict[str, Any]], dict[int, Any]]:
     """The columns of a Profile: parents, names, kinds, own values and extras."""
     parents: list[int] = []
-    names, kinds, own, extras = [], [], [], {}
+    names: list[str] = []
+    kinds, own, extras = [], [], {}
     stack = [(iter((root,)), -1)]
     while stack:
         siblings, parent = stack[-1]

@@ -185,7 +185,7 @@ class _Events:
         if name.startswith("hip") and correlation != UNKNOWN:
             if name in _LAUNCHES_WORK_ITEMS and "grid" in args:
                 self._grids_of_work_items[correlation] = self._shape(args)
-            elif name.startswith("hipMem") and str(size := args.get("bytes", args.get("size"))).isdecimal():
+            elif name.startswith("hipMem") and (size := str(args.get("bytes", args.get("size")))).isdecimal():
                 self._copy_sizes[correlation] = min(int(size), 2**62)
 
     def _kernel(self, event: Event, start: int, end: int) -> None:

@@ -20,31 +20,26 @@ if TYPE_CHECKING:
     from .timeline import Timeline
 
 
-def read_profile(path: str | os.PathLike[str]) -> Profile:
+def read(path: str | os.PathLike[str]) -> tuple[Profile, Timeline | None]:
+    """The file's tree and, if it is a trace, its single events."""
     with _reading(os.fspath(path)) as progress:
         content = _read(os.fspath(path), progress)
         if isinstance(content, Profile):
-            return content
+            return content, None
         from .timeline_tree import to_profile
 
-        return to_profile(content, progress)
-
-
-def read_content(path: str | os.PathLike[str]) -> Profile | Timeline:
-    """A trace's single events, or the tree of a file that has only sums."""
-    with _reading(os.fspath(path)) as progress:
-        return _read(os.fspath(path), progress)
+        return to_profile(content, progress), content
 
 
 def _read(path: str, progress: Progress) -> Profile | Timeline:
-    content: Profile | Timeline
     if os.path.isdir(path):
-        content = module("rocprof_csv").read_folder(path, progress)
-        return content
+        from .rocprof_csv import read_folder
+
+        return read_folder(path, progress)
     with Source(path, progress) as source:
         for reader in READERS:
             if reader.start and re.match(reader.start, source.head):
-                content = module(reader.module).read(source)
+                content: Profile | Timeline = module(reader.module).read(source)
                 return content
         from .foreign import by_start
 
