@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import argparse
 
-from proton_viewer import kernels, terminal
+from proton_viewer import compare, kernels, terminal
 
 from . import viewing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     viewing.add_files(parser)
-    parser.add_argument(
-        "--callers", metavar="RE", help="show the kernels that match, each with the paths that launch it"
-    )
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("--callers", metavar="RE", help="show the kernels that match, with the paths that launch them")
+    group.add_argument("-diff", "--diff-profile", metavar="OTHER", help="show each kernel in FILE minus that in OTHER")
     viewing.add_table_options(parser)
 
 
 @viewing.no_collection()
 def execute(args: argparse.Namespace) -> int:
     asked = viewing.query_of(args)
-    sheet = kernels.top(viewing.read(args.files), asked, args.callers)
-    look = terminal.Look(viewing.title_of(args.files), everything=args.all, format=args.format)
+    tree = viewing.read(args.files)
+    if args.diff_profile is None:
+        sheet = kernels.top(tree, asked, args.callers)
+    else:
+        sheet = compare.diff(viewing.read([args.diff_profile]), tree, asked, kernels.by_kernel)
+    look = viewing.look_of(args)
     viewing.emit(sheet, args, lambda screen: terminal.render(sheet, screen, asked, look))
     return 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 
-from proton_viewer import query, terminal
+from proton_viewer import compare, query, terminal
 from proton_viewer.sheet import Sheet
 from proton_viewer.text import Screen
 
@@ -36,13 +36,10 @@ def show(args: argparse.Namespace) -> Sheet | None:
     if args.list:
         print(terminal.metric_list(tree, Screen.of(sys.stdout), args.json))
         return None
-    title = viewing.title_of(args.files)
     if args.diff_profile is None:
         sheet = query.view(tree, asked)
     else:
-        from proton_viewer.compare import diff
-
-        sheet = diff(viewing.read([args.diff_profile]), tree, asked)
-    look = terminal.Look(title, viewing.title_of([args.diff_profile or ""]), args.all, args.format, args.print_sorted)
+        sheet = compare.diff(viewing.read([args.diff_profile]), tree, asked)
+    look = viewing.look_of(args)._replace(also_sorted=args.print_sorted)
     viewing.emit(sheet, args, lambda screen: terminal.render(sheet, screen, asked, look))
     return sheet

@@ -6,16 +6,16 @@ import argparse
 import contextlib
 import gc
 import io
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
-from proton_viewer import facts, records
+from proton_viewer import api, facts, records
 from proton_viewer.combine import summed
 from proton_viewer.names import FRAME_FORMATS
 from proton_viewer.query import Query
 from proton_viewer.roofline import parse_peaks
 from proton_viewer.sheet import Sheet
+from proton_viewer.terminal import Look
 from proton_viewer.text import Screen
 from proton_viewer.tree import Tree
 
@@ -90,7 +90,6 @@ def no_collection() -> Iterator[None]:
         yield
     finally:
         if enabled:
-            gc.freeze()  # or the first collection walks them all
             gc.enable()
 
 
@@ -99,7 +98,11 @@ def read(files: Sequence[str]) -> Tree:
 
 
 def title_of(files: Sequence[str]) -> str:
-    return os.path.basename(os.path.normpath(files[0])) + (", …" if len(files) > 1 else "")
+    return api.title_of(files[0]) + (", …" if len(files) > 1 else "")
+
+
+def look_of(args: argparse.Namespace) -> Look:
+    return Look(title_of(args.files), title_of([args.diff_profile or ""]), args.all, args.format)
 
 
 def emit(sheet: Sheet, args: argparse.Namespace, as_text: Callable[[Screen], str]) -> None:

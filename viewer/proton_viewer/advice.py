@@ -205,7 +205,7 @@ def _below_roofline(run: _Run) -> _Found:
         f"and reaches {share(roofline.utilisation[node] or 0, 1)} of the device's {bound} peak."
     )
     advice = "Check its tile sizes and data types" if bound == "compute" else "Check that its accesses coalesce"
-    yield 0.8 * part, Finding("roofline", evidence, f"{advice}; `-m pcsampling` shows the lines.", tree.path(node))
+    yield 0.8 * part, Finding("roofline", evidence, f"{advice}; PC sampling shows which lines stall.", tree.path(node))
 
 
 def _few_blocks(run: _Run) -> _Found:

@@ -15,20 +15,18 @@ _KERNELS, _LINES = 5, 15  # how many of the hottest are shown without --all
 
 def render(sheet: Sheet, screen: Screen, files: SourceFiles, title: str, context: int, everything: bool) -> str:
     tree, samples = sheet.tree, sheet.tree.numbers(NUM_SAMPLES)
-    kernels = [kernel for kernel in sheet.children(0) if sheet.shown is None or sheet.shown[kernel]]
     notes = list(sheet.notes)
-    if not everything and sheet.shown is None:
-        kernels = kernels[:_KERNELS]
-        hottest = {line for kernel in kernels for line in sheet.children(kernel)[:_LINES]}
-        sheet.shown = [index in hottest for index in range(len(tree))]
-        if left := samples[0] - sum(samples[line] for line in hottest):
+    kernels = {kernel: sheet.children(kernel) for kernel in sheet.children(0)}
+    if not everything:
+        kernels = {kernel: lines[:_LINES] for kernel, lines in list(kernels.items())[:_KERNELS]}
+        if left := samples[0] - sum(samples[line] for lines in kernels.values() for line in lines):
             notes.append(f"Colder lines and kernels have {share(left, samples[0])} of the samples; --all shows them.")
     blocks = [terminal.heading(tree, screen, title)]
     missing: dict[str, None] = {}
-    for kernel in kernels:
+    for kernel, lines in kernels.items():
         amount = f" · {counted(samples[kernel], 'sample')} ({share(samples[kernel], samples[0])})"
         block = [screen.paint(names.label(tree.names[kernel], "kernel", screen.columns - len(amount)), "cyan") + amount]
-        by_file = listing(sheet, kernel, files, context)
+        by_file = listing(tree, lines, files, context)
         block += _table(by_file, samples[kernel], screen)
         missing |= dict.fromkeys(path for path in by_file if path and files.lines(path) is None)
         blocks.append(block)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from proton_py.errors import UsageError
-from proton_py.rules import CALLS, COUNT, CPU_TIME, TIME, Number, Rule, unit_of, without_unit
+from proton_py.rules import CALLS, COUNT, CPU_TIME, NUM_SAMPLES, TIME, Number, Rule, unit_of, without_unit
 
 from .roofline import BYTES, FLOPS, Roofline
 from .tree import Tree, is_number, number
@@ -27,6 +27,7 @@ class Column(NamedTuple):
     style: str = "plain"  # as `units.cell` takes it
     additive: bool = False  # whether the values of siblings may be added
     total: Any = None  # over the whole tree
+    holds_children: bool = True  # false where a value leaves out those of the nodes below
     better: int = -1  # the sign of an improvement
     base: Sequence[Any] | None = None  # in a diff, `values` is `new` minus `base`
     new: Sequence[Any] | None = None
@@ -48,7 +49,7 @@ class Metrics:
 
     def columns(self, asked: Sequence[str]) -> list[Column]:
         """Each word may be several names with commas between them, unless it is a stored name itself."""
-        names = [part for word in asked for part in ([word] if self._stored_name(word) else word.split(","))]
+        names = [part for word in asked for part in ([word] if self.stored_name(word) else word.split(","))]
         return [self.column(name) for name in dict.fromkeys(name.strip() for name in names)]
 
     def titled(self, name: str, title: str, style: str | None = None) -> Column:
@@ -64,7 +65,7 @@ class Metrics:
         """The columns that answer "where did the time go?", the most telling first."""
         tree = self.tree
         if not tree.origin.numbers(TIME)[0]:
-            for name in sorted(tree.rules, key=lambda name: name != CPU_TIME):
+            for name in sorted(tree.rules, key=lambda name: (name != NUM_SAMPLES, name != CPU_TIME)):
                 if (column := self._stored(name)).additive and number(column.total):
                     bare = "cpu_time" if name == CPU_TIME else name
                     first = self.titled("cpu_time/ns", "host time") if name == CPU_TIME else self.column(name)
@@ -77,6 +78,8 @@ class Metrics:
             found.append(self.titled("self_time/ns", "self"))
         if (counter := CALLS if tree.on_cpu else COUNT) in tree.rules:
             found.append(self.column(counter))
+        if tree.numbers(NUM_SAMPLES)[0]:
+            found.append(self.titled(NUM_SAMPLES, "samples"))
         return found + self.rates()
 
     def rates(self) -> list[Column]:
@@ -101,7 +104,7 @@ class Metrics:
         return names + (["util", "bound"] if work else [])
 
     def _find(self, asked: str) -> Column | None:
-        if name := self._stored_name(asked):
+        if name := self.stored_name(asked):
             return self._stored(name)
         if column := self._derived(asked.lower()):
             return column
@@ -122,7 +125,7 @@ class Metrics:
             column = column._replace(values=values, total=column.total / factor if is_number(column.total) else None)
         return column._replace(style="plain")
 
-    def _stored_name(self, asked: str) -> str | None:
+    def stored_name(self, asked: str) -> str | None:
         """Tries the exact name, then without the unit, then in any case, then a user's metric that was renamed."""
         rules = self.tree.rules
         if asked in rules:
@@ -144,14 +147,15 @@ class Metrics:
             total = _sum_of_outermost(tree, values) if name in _SPANS else sum(map(number, values))
         additive = rule in (Rule.INCLUSIVE, Rule.EXCLUSIVE) and not isinstance(total, list)
         style = "duration" if unit_of(name) == "ns" else "plain"
-        return Column(name, name, values, style, additive, total)
+        return Column(name, name, values, style, additive, total, rule is not Rule.EXCLUSIVE or name in _SPANS)
 
     def _derived(self, asked: str) -> Column | None:
         tree, roofline = self.tree, self.roofline
         values: Sequence[Any]
         if asked == "self_time" and TIME in tree.rules:
-            return Column("", "", [own.get(TIME, 0) for own in tree.own], "duration", True, tree.totals(TIME)[0])
-        if asked.startswith("avg_") and (name := self._stored_name(asked[4:])):
+            values = [own.get(TIME, 0) for own in tree.own]
+            return Column("", "", values, "duration", True, tree.totals(TIME)[0], holds_children=False)
+        if asked.startswith("avg_") and (name := self.stored_name(asked[4:])):
             column = self._stored(name)
             if not column.additive:
                 return None

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from itertools import count
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from proton_py.builder import TreeBuilder
 from proton_py.errors import UsageError
 from proton_py.rules import DEVICE_ID, DEVICE_TYPE, TIME
 
 from .columns import Column, Metrics
+from .names import file_name, frame_of
 from .query import Query, filtered, finish
 from .sheet import Sheet
-from .tree import DEVICE_WORK, Tree, built, is_number
+from .tree import DEVICE_WORK, Tree, is_number
 from .units import cell
 
 
@@ -44,27 +43,51 @@ def diff(base: Tree, new: Tree, query: Query, reshape: Callable[[Tree], Tree] | 
 
 
 def _union(base: Tree, new: Tree) -> _Union:
-    """Nodes pair by name. Devices keep them apart only where a run used several: two ranks can then be compared."""
+    """Devices keep nodes apart only where a run used several, so that two ranks can be compared."""
     by_device = len(base.devices) > 1 or len(new.devices) > 1
-    builder = TreeBuilder()
-    places: dict[int, list[int | None]] = {0: [0, 0]}
-    for side, tree in ((1, new), (0, base)):
-        nodes = [0]
-        for index in range(1, len(tree)):
-            parent, name, kind = nodes[tree.parents[index]], tree.names[index], tree.kinds[index]
-            device = tree.device(index) if kind in DEVICE_WORK else None
-            for twin in count():  # siblings that a file left unmerged pair in their order
-                node = builder.child(parent, name, kind, (device[1] if device and by_device else None, twin))
-                if places.setdefault(node, [None, None])[side] is None:
-                    break
-            places[node][side] = index
-            nodes.append(node)
-            if device and not builder.own(node):
-                builder.add_all(node, {DEVICE_TYPE: device[0], DEVICE_ID: device[1]})
-    profile, places = built(builder, places, new)
-    union = Tree(profile, new.origin)
+    columns: dict[str, list[Any]] = {"parents": [], "names": [], "kinds": [], "own": []}
+    sides: list[list[int | None]] = [[], []]
+    stack: list[tuple[int, int | None, int | None]] = [(-1, 0, 0)]
+    while stack:
+        parent, old, now = stack.pop()
+        tree, index = (base, old or 0) if now is None else (new, now)
+        device = {key: tree.own[index][key] for key in (DEVICE_TYPE, DEVICE_ID) if key in tree.own[index]}
+        here = len(sides[0])
+        for column, value in zip(columns.values(), (parent, tree.names[index], tree.kinds[index], device), strict=True):
+            column.append(value)
+        sides[0].append(old)
+        sides[1].append(now)
+        olds, nows = ([] if node is None else list(side.children(node)) for side, node in ((base, old), (new, now)))
+        if olds or nows:
+            stack += [(here, *pair) for pair in reversed(_pairs(base, olds, new, nows, by_device))]
+    union = new.alike(None, **columns, rules={})
     union.devices = sorted({*base.devices, *new.devices}) if by_device else new.devices
-    return _Union(union, [[places[index][side] for index in range(len(union))] for side in (0, 1)])
+    return _Union(union, sides)
+
+
+def _pairs(
+    base: Tree, olds: list[int], new: Tree, nows: list[int], by_device: bool
+) -> list[tuple[int | None, int | None]]:
+    """Siblings pair by name. Frames that are left pair by file and function, since any edit moves their lines."""
+
+    def exact(tree: Tree, index: int) -> Hashable:
+        return tree.names[index], tree.kinds[index], tree.own[index].get(DEVICE_ID) if by_device else None
+
+    def loose(tree: Tree, index: int) -> Hashable:
+        if tree.kinds[index] == "function" and (frame := frame_of(tree.names[index], "function")):
+            return file_name(frame.path), frame.function
+        return tree.names[index], tree.kinds[index] in DEVICE_WORK and exact(tree, index)  # tools differ in kinds
+
+    partners: dict[int, int] = {}
+    for key in (exact, loose):
+        waiting: dict[Hashable, list[int]] = {}
+        for old in reversed(olds):
+            waiting.setdefault(key(base, old), []).append(old)
+        for now in nows if olds else ():
+            if now not in partners and (candidates := waiting.get(key(new, now))):
+                partners[now] = candidates.pop()
+        olds = sorted(old for candidates in waiting.values() for old in candidates)
+    return [*((partners.get(now), now) for now in nows), *((old, None) for old in olds)]
 
 
 def _difference(base: Column, new: Column, sides: list[list[int | None]]) -> Column:

@@ -24,7 +24,7 @@ class Grid:
     def __init__(self, sheet: Sheet, screen: Screen, format: str | None = None, optional: int = 0) -> None:
         self._sheet, self._tree, self._screen = sheet, sheet.tree, screen
         self._format, self._optional = format, optional
-        self._owners: dict[str, list[str]] = {}  # the full names behind each shortened one
+        self._labeller = names.Labeller(format)
 
     def draw(self, lines: Sequence[Line], heading: str = "") -> list[str]:
         screen, columns = self._screen, self._sheet.columns
@@ -108,31 +108,24 @@ class Grid:
     def _label(self, entry: Entry, room: int) -> str:
         tree = self._tree
         if not entry.chain:
-            return self._distinct(tree.names[entry.node], tree.kinds[entry.node], room)
-        parts = [names.label(tree.names[n], tree.kinds[n], room, self._format) for n in (entry.node, *entry.chain)]
-        while len(parts) > 2 and width(" » ".join(parts)) > room and parts[1:-1] != ["…"]:
-            parts[1 : 3 if parts[1] == "…" else 2] = ["…"]
+            return self._labeller.label(tree.names[entry.node], tree.kinds[entry.node], room)
+        first, *rest = (
+            names.label(tree.names[n], tree.kinds[n], room, self._format) for n in (entry.node, *entry.chain)
+        )
+        parts = [first, *rest]
+        for kept in range(min(len(rest) - 1, room // 4), 0, -1):  # the innermost names say the most
+            if width(" » ".join(parts)) > room and self._format != "full":
+                parts = [first, "…", *rest[-kept:]]
         if width(" » ".join(parts)) > room and self._format != "full":
             half = max((room - 3) // 2, room - 3 - width(parts[-1]))
             parts = [first := cut(parts[0], half), cut(parts[-1], room - 3 - width(first))]
         return " » ".join(parts)
 
-    def _distinct(self, name: str, kind: str, room: int) -> str:
-        """Different kernels must not look alike: the later ones of a label get a number."""
-        label = names.label(name, kind, room, self._format)
-        if kind != "kernel" and "…" not in label:
-            return label
-        owners = self._owners.setdefault(label, [name])
-        if owners[0] == name:
-            return label
-        if name not in owners:
-            owners.append(name)
-        tag = f" #{owners.index(name) + 1}"
-        return cut(label, room - len(tag)) + tag
-
 
 def _sum_of(column: Column, values: Sequence[Any], nodes: Sequence[int]) -> Any:
-    known = [values[node] for node in nodes if is_number(values[node])] if column.additive else []
+    known = (
+        [values[node] for node in nodes if is_number(values[node])] if column.additive and column.holds_children else []
+    )
     return sum(known) if known else None
 
 

@@ -63,8 +63,7 @@ def by_kernel(tree: Tree, callers: Callable[[str], bool] | None = None) -> Tree:
                 builder.add(node, metric, value, rules[metric])
         if work and not any(value for metric, value in values if metric in work):
             rate_ns[node] = rate_ns.get(node, 0) - number(tree.own[index].get(TIME))
-    profile, rate_ns = built(builder, rate_ns, tree)
-    return Tree(profile, tree.origin, rate_ns).knowing(rules)
+    return built(builder, tree, rate_ns).knowing(rules)
 
 
 def _values(tree: Tree, index: int, work: list[str]) -> Iterator[tuple[str, Any]]:

@@ -10,7 +10,7 @@ from .names import library_of
 from .sheet import Sheet
 from .tree import DEVICE_WORK
 
-_LEAST_SHARE = 0.002  # of a tree that does not fit, smaller rows are grouped even if there is room
+_LEAST_SHARE = 0.0005  # of a tree that does not fit, smaller rows are grouped even if there is room
 
 
 class Entry(NamedTuple):
@@ -145,5 +145,5 @@ class Layout:
             offer(parent, rank + 1)
             last = (entry.node, *entry.chain)[-1]
             spine = last if parent == spine else spine
-            offer(last, 0, -priority * 0.6 if last == spine else 0)
+            offer(last, 0, -priority * 0.8 if last == spine else 0)
         return chosen

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from .text import cut, printable
@@ -27,6 +27,7 @@ _LAMBDA = re.compile(r"::(?:\{lambda\([^{}]*\)#\d+\}|operator\(\)(?: const)?)")
 _ARGUMENTS = re.compile(r"(?<=[\w>])\([^()]*\)(?: const)?")
 _NAMESPACE = re.compile(r"(?:\b\w+|\(anonymous namespace\))::")
 _CONSTANT = re.compile(r"(?:, |(?<=<))(?:(?:\(\w+\))?-?\d+[ul]*|true|false|[aA]rray<char\*, \w+>)(?=[,>])")
+_SCALAR = re.compile(r"(?:, |(?<=<))(?:(?:un)?signed )?(?:bool|char|short|int|long|float|double|Half|BFloat16)(?=[,>])")
 _LONGEST_SHORTENED = 20_000
 
 
@@ -65,7 +66,7 @@ def library_of(name: str, kind: str) -> str | None:
     return "python" if standard else None
 
 
-@cache
+@lru_cache(maxsize=4096)
 def label(name: str, kind: str, room: int, format: str | None = None) -> str:
     """The name, safe to print and at most `room` cells wide. The format `full` changes and cuts nothing."""
     if format == "full":
@@ -77,12 +78,32 @@ def label(name: str, kind: str, room: int, format: str | None = None) -> str:
         for name in _shorter_forms(name):  # noqa: B020 - the first that fits, else the last
             if len(name) <= room:
                 break
+    elif kind == "op" and len(name) > room:
+        name = _NAMESPACE.sub("", name).removeprefix("evaluate_function: ")
     text = printable(name)
     return cut(text, room, tail=kind != "kernel" or not text.endswith(">"))
 
 
+class Labeller:
+    """Gives labels that keep different names apart: the later names of one shortened form get a number."""
+
+    def __init__(self, format: str | None = None) -> None:
+        self._format = format
+        self._owners: dict[str, dict[str, int]] = {}
+
+    def label(self, name: str, kind: str, room: int) -> str:
+        text = label(name, kind, room, self._format)
+        if kind != "kernel" and "…" not in text:
+            return text
+        owners = self._owners.setdefault(text, {})
+        if (rank := owners.setdefault(name, len(owners) + 1)) == 1:
+            return text
+        tag = f" #{rank}"
+        return cut(text, room - len(tag), tail=not text.endswith((">", "…"))) + tag
+
+
 def _shorter_forms(name: str) -> Iterator[str]:
-    """A C++ kernel's name without its signature, then its namespaces, its constants, and its innermost templates."""
+    """A C++ kernel's name without its signature, then namespaces, constants, scalar types and inner templates."""
     if len(name) > _LONGEST_SHORTENED or not (name.endswith(")") or "::" in name or "<" in name):
         yield name
         return
@@ -93,7 +114,8 @@ def _shorter_forms(name: str) -> Iterator[str]:
             break
     yield (name := name.replace(" >", ">"))
     yield (name := _NAMESPACE.sub("", name))
-    yield (name := _CONSTANT.sub("", name).replace("<, ", "<").replace("<>", "<…>"))
+    for dull in (_CONSTANT, _SCALAR):
+        yield (name := dull.sub("", name).replace("<, ", "<").replace("<>", ""))
     for depth in (3, 2, 1):
         yield _to_template_depth(name, depth)
 

@@ -12,7 +12,7 @@ from . import filters
 from .columns import Column, Metrics
 from .roofline import FLOPS, check_peaks
 from .sheet import Sheet
-from .tree import Tree, is_number
+from .tree import Tree, is_number, number
 
 
 class Query(NamedTuple):
@@ -85,4 +85,9 @@ def view(tree: Tree, query: Query) -> Sheet:
     metrics = Metrics(result.tree, query.peaks)
     columns = metrics.columns(query.metrics) or metrics.defaults()
     notes = result.notes + peak_notes(metrics, columns, bool(query.metrics))
+    for name in metrics.roofline.metrics.values():
+        if any(number(own[name]) < 0 for own in result.tree.own if name in own):
+            warnings.append(
+                f"some values of {name!r} are negative, as after an overflow; the rates above them are unknown"
+            )
     return finish(Sheet(result.tree, columns, notes), query, warnings)

@@ -16,7 +16,7 @@ from .columns import Column, Metrics
 from .names import frame_of
 from .query import Query, filtered, finish
 from .sheet import Sheet
-from .tree import Tree, number
+from .tree import Tree, built, number
 
 NO_LINE = "(no line information)"
 _NOT_A_STALL = STALLED + "selected"
@@ -38,7 +38,7 @@ def by_line(tree: Tree, pattern: str | None = None) -> Tree:
         for metric, value in own.items():
             if is_sample_column(metric):
                 builder.add(node, metric, value, Rule.INCLUSIVE)
-    return Tree(builder.build(**tree.facts()), tree.origin)
+    return built(builder, tree)
 
 
 def stalls(values: Mapping[str, Any]) -> list[tuple[str, Number]]:
@@ -107,15 +107,13 @@ class Listed(NamedTuple):
     stalls: Sequence[tuple[str, Number]] = ()
 
 
-def listing(sheet: Sheet, kernel: int, files: SourceFiles | None, context: int) -> dict[str, list[Listed]]:
-    """A kernel's lines in the order of the source, by file, the hottest file first. `""` is the file of the rest."""
-    tree = sheet.tree
+def listing(tree: Tree, nodes: Sequence[int], files: SourceFiles | None, context: int) -> dict[str, list[Listed]]:
+    """Sampled lines by file, in the order of the source. Samples with no line are under the file `""`."""
     found: dict[str, dict[int, dict[str, Number]]] = {}
-    for node in sheet.children(kernel):
-        if sheet.shown is None or sheet.shown[node]:
-            path, line, _ = frame_of(tree.names[node], "line") or ("", 0, "")
-            sums = found.setdefault(path, {}).setdefault(line, {})  # inlined functions share lines
-            sums.update({name: sums.get(name, 0) + number(value) for name, value in tree.own[node].items()})
+    for node in nodes:
+        path, line, _ = frame_of(tree.names[node], "line") or ("", 0, "")
+        sums = found.setdefault(path, {}).setdefault(line, {})  # inlined functions share lines
+        sums.update({name: sums.get(name, 0) + number(value) for name, value in tree.own[node].items()})
     listed = {}
     for path, sampled in found.items():
         near = {line + step for line in sampled for step in range(-context, context + 1)}

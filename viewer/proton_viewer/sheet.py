@@ -19,6 +19,7 @@ class Sheet:
         self.shown: list[bool] | None = None  # None unless a threshold or a depth chose the rows
         self.statuses: Sequence[str | None] | None = None  # in a diff: `added` or `removed`
         self.base: Tree | None = None
+        self.leading = len(columns)  # how many of the columns a table shows; the report keeps more behind them
 
     @cached_property
     def weights(self) -> Sequence[Number]:
@@ -31,7 +32,9 @@ class Sheet:
         below: list[Number] = [0] * len(tree)
         parents = tree.parents
         for index in range(len(tree) - 1, 0, -1):
-            if below[index] > weights[index]:
+            if not first.holds_children:
+                weights[index] += below[index]
+            elif below[index] > weights[index]:
                 weights[index] = below[index]
             below[parents[index]] += weights[index]
         weights[0] = max(weights[0], below[0])

@@ -46,7 +46,9 @@ def render(sheet: Sheet, screen: Screen, query: Query, look: Look) -> str:
     found = _findings(sheet.tree, query, screen) if plain else []
     budget = max(screen.lines - len(head) - len(notes) - len(found) - 6, _LEAST_ROWS)
     layout = Layout(sheet, None if look.everything else budget)
-    grid = Grid(sheet, screen, look.format, optional=0 if query.metrics else len(sheet.columns) - 2)
+    grid = Grid(
+        sheet, screen, look.format, optional=0 if query.metrics else len(sheet.columns) - (1 if sheet.base else 2)
+    )
     rows = grid.draw(list(layout.lines()))
     if layout.folded:
         notes += paragraphs(["Rows are folded to fit; --all shows every row, and -i REGEX one part."], screen, "dim")

@@ -121,24 +121,25 @@ class Tree:
     def keeping(self, keep: Sequence[bool], rate_ns: Mapping[int, Number]) -> Tree:
         """The tree of the marked nodes, which must include their own ancestors."""
         moved = list(accumulate(keep, initial=0))
-        profile = self._profile_like(
+        return self.alike(
+            {moved[index]: ns for index, ns in rate_ns.items() if keep[index]},
             parents=[-1, *(moved[parent] for parent in compress(self.parents[1:], keep[1:]))],
             names=list(compress(self.names, keep)),
             kinds=list(compress(self.kinds, keep)),
             own=list(compress(self.own, keep)),
             rules=self.rules,
         )
-        return Tree(profile, self.origin, {moved[index]: ns for index, ns in rate_ns.items() if keep[index]})
 
     def knowing(self, rules: Mapping[str, Rule]) -> Tree:
         """The same tree, on which these metrics can be asked for even if no node has them."""
         if rules.keys() <= self.rules.keys():
             return self
         columns = {"parents": self.parents, "names": self.names, "kinds": self.kinds, "own": self.own}
-        return Tree(self._profile_like(**columns, rules={**rules, **self.rules}), self.origin, self.rate_ns)
+        return self.alike(self.rate_ns, **columns, rules={**rules, **self.rules})
 
-    def _profile_like(self, **columns: Any) -> Profile:
-        return Profile(**columns, **self.facts())
+    def alike(self, rate_ns: Mapping[int, Number] | None = None, **columns: Any) -> Tree:
+        """A tree of other columns, with this one's origin and facts."""
+        return Tree(Profile(**columns, **self.facts()), self.origin, rate_ns)
 
     def facts(self) -> dict[str, Any]:
         """All that a Profile holds besides its tree, as keywords for making another."""
@@ -146,7 +147,7 @@ class Tree:
         return {"devices": profile.devices, "run": profile.run, "busy_ns": profile.busy_ns, "losses": profile.losses}
 
 
-def built(builder: TreeBuilder, by_node: Mapping[int, Any], like: Tree) -> tuple[Profile, dict[int, Any]]:
-    """Ends a builder with another tree's facts. Also gives `by_node` keyed by the finished tree's indices."""
-    profile = builder.build(extras=by_node, **like.facts())
-    return profile, profile._extras
+def built(builder: TreeBuilder, like: Tree, rate_ns: Mapping[int, Number] | None = None) -> Tree:
+    """Ends a builder with another tree's origin and facts. `rate_ns` is keyed by the builder's nodes."""
+    profile = builder.build(extras=rate_ns, **like.facts())
+    return Tree(profile, like.origin, profile._extras)

@@ -34,8 +34,8 @@ def share(part: Number, whole: Number) -> str:
 
 
 def plain(value: Number) -> str:
-    """Integers are exact, and other numbers have three decimals unless they are tiny or huge."""
-    if isinstance(value, int) or not value:
+    """Whole numbers are exact, and other numbers have three decimals unless they are tiny or huge."""
+    if isinstance(value, int) or (value.is_integer() and abs(value) <= 2**53):
         return str(int(value))
     return f"{value:.3f}" if 0.01 <= abs(value) < 1e15 else f"{value:.2e}"
 

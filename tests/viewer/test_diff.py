@@ -1,0 +1,90 @@
+"""`diff`, its gate, and `-diff` on `view` and `top`."""
+
+import pytest
+
+from viewer.trees import MS, frame, kernel, profile, scope, thousand, wide
+
+
+def test_v5_a_node_on_one_side_is_marked_and_children_add_up(ask):
+    base = profile(scope("step", kernel("gone", 600), kernel("same", 100)))
+    new = profile(scope("step", kernel("same", 150), scope("fresh", kernel("k", 600))))
+    outcome = ask("diff", base, new, "--json")
+    assert {path: (row["metrics"]["time/ns"], row["status"]) for path, row in outcome.rows.items()} == {
+        "ROOT": (50, None),
+        "step": (50, None),
+        "step/fresh": (600, "added"),
+        "step/fresh/k": (600, "added"),
+        "step/gone": (-600, "removed"),
+        "step/same": (50, None),
+    }
+    assert (outcome.rows["step/same"]["base"]["time/ns"], outcome.rows["step/same"]["new"]["time/ns"]) == (100, 150)
+    text = ask("diff", base, new)
+    assert "-600 ns" in text.line("gone [removed]") and "+600 ns" in text.line("fresh [added]")
+    assert ask("view", "-diff", base, new, "--json").rows == outcome.rows
+
+
+def test_changes_that_cancel_stay_in_sight(ask):
+    def run(a, b):
+        steady = (scope(f"steady{at}", kernel("k", MS)) for at in range(100))
+        return profile(*steady, scope("swap", kernel("a", a), kernel("b", b)))
+
+    text = ask("diff", run(100, 900), run(900, 100))
+    assert "+800 ns" in text.line(" a") and "-800 ns" in text.line(" b") and "steady" not in text.out
+
+
+def test_filters_and_metrics_may_exist_on_one_side_only(ask):
+    new = profile(kernel("fresh", MS, bytes=MS), kernel("init", 100))
+    rows = ask("diff", thousand(), new, "-i", "fresh", "-m", "bytes,gbyte/s", "--json").rows
+    assert list(rows) == ["ROOT", "fresh"] and rows["fresh"]["metrics"] == {"bytes": MS, "gbyte/s": None}
+
+
+def test_a_threshold_applies_to_the_size_of_a_change(ask):
+    rows = ask("diff", thousand(), profile(kernel("init", 110)), "-t", "350", "--json").rows
+    assert list(rows) == ["ROOT", "forward", "forward/gemm"]
+
+
+def test_frames_pair_though_an_edit_moved_their_lines(ask):
+    base = profile(frame("/old/a.py:10@f", kernel("k", 5)), frame("/old/a.py:20@f", kernel("j", 7)))
+    new = profile(frame("/new/a.py:12@f", kernel("k", 6)), frame("/new/a.py:22@f", kernel("j", 7)))
+    outcome = ask("diff", base, new, "--json")
+    assert outcome.column("time/ns")["/new/a.py:12@f/k"] == 1
+    assert [row["status"] for row in outcome.rows.values()] == [None] * 5
+
+
+def test_two_ranks_pair_across_device_ids_and_two_devices_stay_apart(ask):
+    assert (
+        ask("diff", profile(kernel("k", 5)), profile(kernel("k", 7, device="3")), "--json").column("time/ns")["k"] == 2
+    )
+    base, new = (profile(kernel("k", 5), kernel("k", time, device="1")) for time in (5, 9))
+    assert "+4 ns" in ask("diff", base, new).line("k [GPU 1]")
+
+
+def test_top_compares_kernels_whatever_their_paths(ask):
+    new = profile(scope("renamed", kernel("gemm", 750), kernel("relu", 200)))
+    assert ask("top", new, "-diff", thousand(), "--json").column("time/ns") == {"init": -100, "gemm": 50, "relu": 0}
+
+
+def test_a_profile_equals_itself(ask):
+    assert set(ask("diff", wide(20, 20), wide(20, 20), "--json").column("time/ns").values()) == {0}
+
+
+@pytest.mark.parametrize(("time", "limit", "status"), [(1050, "5", 0), (1051, "5%", 1), (500, "0", 0), (1001, "0", 1)])
+def test_the_gate(ask, time, limit, status):
+    outcome = ask("diff", thousand(), profile(kernel("k", time)), "--fail-above", limit, "--json")
+    assert outcome.status == status and outcome.rows
+    assert outcome.err.startswith("proton-py: failed" if status else "proton-py: passed")
+
+
+def test_the_gate_on_a_rate_fails_when_it_falls(ask):
+    fast, slow = (profile(kernel("k", time, flops16=1e9)) for time in (MS, 2 * MS))
+    assert ask("diff", fast, slow, "-m", "tflop/s", "--fail-above", "10").status == 1
+    assert ask("diff", slow, fast, "-m", "tflop/s", "--fail-above", "10").status == 0
+
+
+def test_the_gate_never_passes_for_want_of_data(ask):
+    assert ask("diff", profile(), thousand(), "--fail-above", "5").status == 1
+    assert ask("diff", thousand(), profile(), "--fail-above", "5").status == 2
+    assert ask("diff", thousand(), thousand(), "-m", "time/%", "--fail-above", "5").status == 2
+    assert "not a percentage" in ask("diff", thousand(), thousand(), "--fail-above", "nan").refusal
+    partial = profile(kernel("k", 1), losses={"dropped_records": 9})
+    assert "its total is too low" in ask("diff", thousand(), partial, "--fail-above", "5").err
