@@ -12,6 +12,7 @@ from .source import Source, cut_off
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)")
 _GROUPED = re.compile(r"[0-9]{1,3}([,.' \u00a0\u202f\u2019])[0-9]{3}(?:\1[0-9]{3})*")
+_EXPONENT = re.compile(r"([0-9])[.,]?([0-9]*)[eE]\+?([0-9]{1,2})")
 _LINES_ABOVE_HEADER = 40
 _LONGEST_LINE = 1 << 20
 
@@ -61,11 +62,7 @@ class Table:
         """None if the cell is empty, or the table has no such column."""
         if not (cell := self.text(row, column)):
             return None
-        digits = cell
-        if not cell.isdecimal():
-            digits = cell.removeprefix("'")  # how a spreadsheet is told to keep all digits
-            # The columns hold whole numbers, so that 1.024 can only be a thousand and twenty-four.
-            digits = re.sub(r"\D", "", digits) if _GROUPED.fullmatch(digits) else re.sub(r"[.,]00?$", "", digits)
+        digits = cell if cell.isdecimal() else _plain_digits(cell)
         if not digits.isdecimal() or len(digits) > 19 or int(digits) >= 2**63:
             rounded = ", whose digits a spreadsheet has rounded off" if re.search(r"\d[eE]\+?\d", cell) else ""
             raise self.error(f"has {cell[:30]!r} for the whole number {column.title()}{rounded}")
@@ -85,6 +82,14 @@ class Table:
                 raise ProfileError(f"a line is longer than the limit of {_LONGEST_LINE >> 20} MiB; is it a CSV file?")
         self._ends_in_newline = False
         yield rest
+
+
+def _plain_digits(cell: str) -> str:
+    cell = cell.removeprefix("'")  # how a spreadsheet is told to keep all digits
+    if (exponent := _EXPONENT.fullmatch(cell)) and len(exponent[2]) == int(exponent[3]):  # no digit is lost
+        return exponent[1] + exponent[2]
+    # The columns hold whole numbers, so that 1.024 can only be a thousand and twenty-four.
+    return re.sub(r"\D", "", cell) if _GROUPED.fullmatch(cell) else re.sub(r"[.,]00?$", "", cell)
 
 
 def _column_name(cell: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import reprlib
 from collections import Counter
@@ -20,6 +21,7 @@ from .timeline import API, UNKNOWN, WORK_COLUMNS, Frame, Shape, Thread, Timeline
 # A float holds microseconds to the nanosecond only below 2^43.
 _PAST_FLOATS = re.compile(r'"ts": *(?:\d{14,}|[89]\d{12})\.')
 _PYTHON_FRAME = re.compile(r"(.*)\((\d+)\): (.*)", re.DOTALL)
+_WHOLE = re.compile(r"(-?[0-9]{1,19})(\.0*)?")
 _DIRECTION = re.compile(r"\b[HDAP]to[HDAP]\b")
 _ROCM_DIRECTIONS = {"CopyHostToDevice": "HtoD", "CopyDeviceToHost": "DtoH", "CopyDeviceToDevice": "DtoD"}
 _LAUNCHES_WORK_ITEMS = ("hipExtModuleLaunchKernel", "hipHccModuleLaunchKernel")
@@ -53,16 +55,20 @@ def read(source: Source) -> Profile | Timeline:
     return timeline
 
 
-def _nanoseconds(microseconds: Any) -> int:
-    kind = type(microseconds)
-    if kind is int:
-        return microseconds * 1000  # type: ignore[no-any-return]
-    if kind is float:
+def _nanoseconds(microseconds: object) -> int | None:
+    """None for a time that is missing or not finite."""
+    if type(microseconds) is int:
+        return microseconds * 1000
+    if type(microseconds) is float:
+        if not math.isfinite(microseconds):
+            return None
         whole = int(microseconds)
-        return whole * 1000 + round((microseconds - whole) * 1000)  # type: ignore[no-any-return]
-    if kind not in (Decimal, str) or (exact := Decimal(microseconds)).adjusted() > 20:
+        return whole * 1000 + round((microseconds - whole) * 1000)
+    if microseconds is None:
+        return None
+    if not isinstance(microseconds, Decimal | str) or (exact := Decimal(microseconds)).adjusted() > 20:
         raise TypeError("not a time")
-    return round(exact * 1000)
+    return round(exact * 1000) if exact.is_finite() else None
 
 
 class _Events:
@@ -97,11 +103,11 @@ class _Events:
             for event in events:
                 if (phase := event.get("ph")) == "X":
                     if handler := handlers.get(event.get("cat")):
-                        if event.get("ts") is None or event.get("dur") is None:
+                        start, duration = _nanoseconds(event.get("ts")), _nanoseconds(event.get("dur"))
+                        if start is None or duration is None:
                             self._timeline.losses["untimed_records"] += 1
-                            continue
-                        start = _nanoseconds(event["ts"])
-                        handler(event, start, start + _nanoseconds(event["dur"]))
+                        else:
+                            handler(event, start, start + duration)
                     else:
                         self._skipped[event.get("cat")] += 1
                 elif phase == "M":
@@ -185,8 +191,8 @@ class _Events:
         if name.startswith("hip") and correlation != UNKNOWN:
             if name in _LAUNCHES_WORK_ITEMS and "grid" in args:
                 self._grids_of_work_items[correlation] = self._shape(args)
-            elif name.startswith("hipMem") and (size := str(args.get("bytes", args.get("size")))).isdecimal():
-                self._copy_sizes[correlation] = min(int(size), 2**62)
+            elif name.startswith("hipMem") and (size := _whole(args.get("bytes", args.get("size")))):
+                self._copy_sizes[correlation] = min(size, 2**62)
 
     def _kernel(self, event: Event, start: int, end: int) -> None:
         args = event.get("args") or _NO_ARGS
@@ -216,15 +222,15 @@ class _Events:
     def _work(self, event: Event, start: int, end: int, frame: int, shape: int, size: int) -> None:
         timeline, args = self._timeline, event.get("args") or _NO_ARGS
         if (label := args.get("device", args.get("device_id"))) is None:
-            label = event.get("pid") if type(event.get("pid")) is int else 0
-        device, stream = timeline.device_ids[str(label)], timeline.streams[args.get("stream", event.get("tid"))]
+            label = _whole(event.get("pid")) or 0
+        device, stream = timeline.device_ids[str(_id(label))], timeline.streams[args.get("stream", event.get("tid"))]
         timeline.work.extend((start, end, frame, device, _correlation(args), stream, shape, size))
 
     def _shape(self, args: dict[str, Any]) -> int:
         grid, block = tuple(args.get("grid") or ()), tuple(args.get("block") or ())
         key = (grid, block, args.get("registers per thread"), args.get("shared memory"))
         if (shape := self._shapes.get(key)) is None:
-            registers, shared = (value if type(value) is int else None for value in key[2:])
+            registers, shared = map(_whole, key[2:])
             shape = self._shapes[key] = self._timeline.shapes[Shape(_extent(grid), _extent(block), registers, shared)]
         return shape
 
@@ -248,23 +254,34 @@ def _text(name: Any) -> str:
     return name
 
 
+def _whole(value: object) -> int | None:
+    """Ids and sizes are numbers in some releases and text in others, and floats after a pass through pandas."""
+    if type(value) is int or value is None:
+        return value
+    found = _WHOLE.fullmatch(str(value))
+    return int(found[1]) if found else None
+
+
+def _id(value: object) -> int | str:
+    return str(value) if (number := _whole(value)) is None else number
+
+
 def _extent(sizes: tuple[Any, ...]) -> tuple[int, ...] | None:
-    return sizes if len(sizes) == 3 and all(type(size) is int and size > 0 for size in sizes) else None
+    extent = tuple(_whole(size) or 0 for size in sizes)
+    return extent if len(extent) == 3 and min(extent) > 0 else None
 
 
 def _correlation(args: dict[str, Any]) -> int:
-    return int(args.get("correlation") or UNKNOWN)
+    return _whole(args.get("correlation")) or UNKNOWN
 
 
 def _bytes(event: Event) -> int:
-    size = (event.get("args") or _NO_ARGS).get("bytes")
-    return UNKNOWN if size is None else int(size)
+    size = _whole((event.get("args") or _NO_ARGS).get("bytes"))
+    return UNKNOWN if size is None else size
 
 
 def _thread_of(event: Event) -> Thread:
-    """Ids are numbers in some releases and text in others."""
-    ids = (str(event.get("pid", 0)), str(event.get("tid", 0)))
-    return Thread(*(int(text) if re.fullmatch(r"-?[0-9]{1,20}", text) else text for text in ids))
+    return Thread(_id(event.get("pid", 0)), _id(event.get("tid", 0)))
 
 
 def _describe(event: Any) -> str:

@@ -171,13 +171,12 @@ class _Export:
                 timeline.thread_names[named] = self._strings.get(number, "")
 
     def _describe_devices(self) -> None:
-        columns = ("id", "name", "computeMajor", "computeMinor", "clockRate", "smCount", "memoryBandwidth")
-        for gpu, name, major, minor, hertz, sms, bandwidth in self._rows("TARGET_INFO_GPU", *columns):
+        columns = ("id", "name", "computeMajor", "computeMinor", "clockRate", "smCount")
+        for gpu, name, major, minor, hertz, sms in self._rows("TARGET_INFO_GPU", *columns):
             self._timeline.describe_device(
                 str(gpu),
                 arch=major and str(10 * major + (minor or 0)),
                 clock_rate=hertz and hertz // 1000,
-                memory_bandwidth=bandwidth,
                 num_sms=sms,
                 name=name,
             )

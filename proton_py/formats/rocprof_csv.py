@@ -85,13 +85,13 @@ def _read_trace(source: Source, records: Records) -> Span | None:
     table.require("end_timestamp")
     if "kernel_name" in table.columns:
         table.require("agent_id")
-        add = _kernel
+        add, name = _kernel, "kernel_name"
     elif "direction" in table.columns:
         table.require("source_agent_id", "destination_agent_id")
-        add = _copy
+        add, name = _copy, "direction"
     elif "function" in table.columns:
         table.require("domain", "thread_id")
-        add = _host
+        add, name = _host, "function"
     else:
         raise ProfileError(
             "it has timestamps, but no column Kernel_Name, Direction or Function; "
@@ -99,6 +99,9 @@ def _read_trace(source: Source, records: Records) -> Span | None:
         )
     first, last = 2**63, 0
     for row in table:
+        # A row with no name and no kind such as KERNEL_DISPATCH holds totals that someone added.
+        if not table.text(row, name) and "_" not in table.text(row, "kind") + table.text(row, "domain"):
+            continue
         start, end = table.integer(row, "start_timestamp"), table.integer(row, "end_timestamp")
         if not start or not end or end < start:
             records.timeline.losses["untimed_records"] += 1

@@ -39,7 +39,7 @@ def adopt(
     _name_devices(own, types)
     rules = _rules(own[0], types)
     for metric in _CYCLES:
-        if DEVICE_ID in types and TIME not in types and types.get(metric, {str}) <= {int, float}:
+        if types.keys() >= set(_CYCLES) and types[metric] <= {int, float}:
             rules[metric] = Rule.INCLUSIVE if _subtract_children(parents, own, metric) else Rule.EXCLUSIVE
     kinds = _kinds(parents, names, own)
     _demangle_kernels(parents, names, kinds)

@@ -8,9 +8,9 @@ import sqlite3
 from collections import Counter
 
 import pytest
-import reference_data
 
 import proton_py
+import reference_data
 from proton_py.rules import COUNT, CPU_TIME, IDLE_BEFORE, TIME
 
 FOLLOWERS = ("<backward thread>", "<other thread>")
