@@ -12,7 +12,17 @@ from numpy.typing import NDArray
 from ..errors import ProfileError
 from . import limits
 from .progress import Progress
-from .timeline import API, Frame, Thread, Timeline
+from .timeline import (
+    API,
+    CORRELATION,
+    END,
+    FRAME,
+    START,
+    THREAD,
+    Frame,
+    Thread,
+    Timeline,
+)
 
 Column: TypeAlias = NDArray[np.int64]
 
@@ -77,6 +87,10 @@ class CallPaths:
             column.append(0)
         return node
 
+    def seal(self) -> None:
+        """Frees the index that `child` needs, which is a good part of a long trace's memory."""
+        del self._children
+
     def sweep(self, host: Column, correlations: Column, progress: Progress) -> Column:
         """Grows the tree from the host's rows. Returns the node that launched each of `correlations`, or -1."""
         wanted, positions = np.unique(correlations, return_inverse=True)
@@ -107,15 +121,15 @@ class CallPaths:
         if self._timeline.rules.children_first:
             host = host[::-1]
         # Of rows that start together, long ranges come first and calls last.
-        order = np.lexsort((np.where(is_call[host[:, 2]], 1, host[:, 0] - host[:, 1]), host[:, 0]))
+        order = np.lexsort((np.where(is_call[host[:, FRAME]], 1, host[:, START] - host[:, END]), host[:, START]))
         padded = np.append(wanted, -1)
         for done in range(0, len(order), _ROWS_AT_ONCE):
             progress.show("attributing", done, len(order))
             rows = host[order[done : done + _ROWS_AT_ONCE]]
-            found = np.searchsorted(wanted, rows[:, 4])
-            launched = (padded[found] == rows[:, 4]) & (rows[:, 4] >= 0)
-            rows[:, 4] = np.where(launched, found, len(wanted))
-            yield rows[launched | is_sync[rows[:, 2]] | ~is_call[rows[:, 2]]].tolist()
+            found = np.searchsorted(wanted, rows[:, CORRELATION])
+            launched = (padded[found] == rows[:, CORRELATION]) & (rows[:, CORRELATION] >= 0)
+            rows[:, CORRELATION] = np.where(launched, found, len(wanted))
+            yield rows[launched | is_sync[rows[:, FRAME]] | ~is_call[rows[:, FRAME]]].tolist()
 
     def _open(self, stack: _Stack, start: int, end: int, frame: int) -> None:
         ends, depth, duration = stack.ends, len(stack.ends), end - start
@@ -161,7 +175,7 @@ class CallPaths:
         threads: list[Thread] = list(self._timeline.threads)
 
         def count_by_thread(chosen: list[bool]) -> list[Any]:
-            return list(np.bincount(host[:, 3][np.array(chosen)[host[:, 2]]], minlength=len(threads)))
+            return list(np.bincount(host[:, THREAD][np.array(chosen)[host[:, FRAME]]], minlength=len(threads)))
 
         ranges = count_by_thread([frame.kind in ("scope", "op") for frame in self.frames])
         backward_ops = count_by_thread([_BACKWARD_OP.match(frame.name) is not None for frame in self.frames])

@@ -9,7 +9,15 @@ import numpy as np
 
 from .call_paths import Column
 from .chrome_trace import metadata, microseconds
-from .timeline import API, Shape, Table, Timeline
+from .timeline import (
+    API,
+    CORRELATION,
+    END,
+    START,
+    Shape,
+    Table,
+    Timeline,
+)
 from .timeline_tree import timed_rows
 
 # PyTorch's categories, which other tools know too.
@@ -29,7 +37,7 @@ _ROWS_AT_ONCE = 1 << 16
 def events_of(timeline: Timeline) -> Iterator[str]:
     """Time counts from the first event. Tracks are numbered anew, and named after the tool's own ids."""
     host, work, _ = timed_rows(timeline)
-    origin = min((int(rows[:, 0].min()) for rows in (host, work) if len(rows)), default=0)
+    origin = min((int(rows[:, START].min()) for rows in (host, work) if len(rows)), default=0)
     heads = [f'"ph":"X","cat":"{_CATEGORIES[frame.kind]}","name":{json.dumps(frame.name)}' for frame in timeline.frames]
 
     def bar(frame: int, track: str, start: int, end: int, args: str) -> str:
@@ -47,7 +55,7 @@ def events_of(timeline: Timeline) -> Iterator[str]:
         pid = processes[thread.pid] + 1
         threads.append(f'"pid":{pid},"tid":{tid}')
         yield metadata("thread", timeline.thread_names.get(thread) or f"thread {thread.tid}", pid, tid)
-    launched = np.isin(host[:, 4], work[:, 4]) & (host[:, 4] >= 0)
+    launched = np.isin(host[:, CORRELATION], work[:, CORRELATION]) & (host[:, CORRELATION] >= 0)
     for start, end, frame, number, correlation, is_launch in _by_start(host, launched):
         yield bar(frame, threads[number], start, end, f'"correlation":{correlation}' if correlation >= 0 else "")
         if is_launch:
@@ -58,7 +66,7 @@ def events_of(timeline: Timeline) -> Iterator[str]:
         yield metadata("process", f"{timeline.device_type} {device} {name}".strip(), len(processes) + number + 1)
     shapes, names = list(map(_args_of, timeline.shapes)), list(timeline.streams)
     streams: dict[tuple[int, int], str] = {}
-    attributed = np.isin(work[:, 4], host[launched, 4])
+    attributed = np.isin(work[:, CORRELATION], host[launched, CORRELATION])
     for start, end, frame, number, correlation, stream, shape, size, has_launch in _by_start(work, attributed):
         if (number, stream) not in streams:
             pid, tid = len(processes) + number + 1, len(threads) + len(streams) + 1
@@ -75,7 +83,7 @@ def _args_of(shape: Shape) -> list[str]:
 
 
 def _by_start(rows: Column, flags: np.typing.NDArray[np.bool_]) -> Iterator[list[int]]:
-    order = np.lexsort((-rows[:, 1], rows[:, 0]))
+    order = np.lexsort((-rows[:, END], rows[:, START]))
     for done in range(0, len(order), _ROWS_AT_ONCE):
         chosen = order[done : done + _ROWS_AT_ONCE]
         yield from np.column_stack((rows[chosen], flags[chosen])).tolist()

@@ -16,7 +16,18 @@ from . import READERS, foreign, kineto_facts, module
 from .demangle import demangle
 from .json_stream import JsonStream
 from .source import Source
-from .timeline import API, UNKNOWN, WORK_COLUMNS, Frame, Shape, Thread, Timeline, in_blocks
+from .timeline import (
+    API,
+    BYTES,
+    SHAPE,
+    UNKNOWN,
+    WORK_WIDTH,
+    Frame,
+    Shape,
+    Thread,
+    Timeline,
+    in_blocks,
+)
 
 # A float holds microseconds to the nanosecond only below 2^43.
 _PAST_FLOATS = re.compile(r'"ts": *(?:\d{14,}|[89]\d{12})\.')
@@ -235,17 +246,17 @@ class _Events:
         return shape
 
     def _complete_from_launches(self) -> None:
-        timeline, width = self._timeline, len(WORK_COLUMNS)
+        timeline = self._timeline
         work, frames, shapes = timeline.work, list(timeline.frames), list(timeline.shapes)
-        for row in range(0, len(work), width):
-            _, _, frame, _, correlation, _, shape, size = work[row : row + width]
+        for row in range(0, len(work), WORK_WIDTH):
+            _, _, frame, _, correlation, _, shape, size = work[row : row + WORK_WIDTH]
             if frames[frame].kind != "kernel":
                 if size == UNKNOWN:
-                    work[row + 7] = self._copy_sizes.get(correlation, UNKNOWN)
+                    work[row + BYTES] = self._copy_sizes.get(correlation, UNKNOWN)
             elif correlation in self._grids_of_work_items:
                 own = shapes[shape]
                 if own.grid and own.block and own.grid == shapes[self._grids_of_work_items[correlation]].grid:
-                    work[row + 6] = timeline.shapes[own._replace(grid=in_blocks(own.grid, own.block))]
+                    work[row + SHAPE] = timeline.shapes[own._replace(grid=in_blocks(own.grid, own.block))]
 
 
 def _text(name: Any) -> str:

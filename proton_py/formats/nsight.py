@@ -15,7 +15,16 @@ from typing import Any
 from ..errors import ProfileError
 from .foreign import READABLE
 from .source import Source, cut_off
-from .timeline import API, UNKNOWN, Shape, Thread, Timeline
+from .timeline import (
+    API,
+    END,
+    HOST_WIDTH,
+    UNKNOWN,
+    WORK_WIDTH,
+    Shape,
+    Thread,
+    Timeline,
+)
 
 _ACTIVITY = "CUPTI_ACTIVITY_KIND_"
 _WORK = ("start", "end", "globalPid", "deviceId", "streamId", "correlationId")
@@ -163,9 +172,9 @@ class _Export:
                 thread = timeline.threads[_thread(global_id)]
                 timeline.host.extend((start, start if end is None else end, frame, thread, UNKNOWN))
         if unclosed:  # they were open when the recording stopped
-            last = max(max(timeline.host[1::5]), max(timeline.work[1::8], default=0))
+            last = max(max(timeline.host[END::HOST_WIDTH]), max(timeline.work[END::WORK_WIDTH], default=0))
             for row in unclosed:
-                timeline.host[row + 1] = last
+                timeline.host[row + END] = last
         for number, global_id in self._rows("ThreadNames", "nameId", "globalTid"):
             if global_id is not None and (named := _thread(global_id)) in timeline.threads:
                 timeline.thread_names[named] = self._strings.get(number, "")

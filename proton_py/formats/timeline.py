@@ -12,8 +12,10 @@ API = "api"
 """The kind of a call into the GPU runtime. Calls tie device work to the host, and do not become nodes."""
 UNKNOWN = -1
 """In place of a correlation id or a number of bytes."""
-HOST_COLUMNS = ("start", "end", "frame", "thread", "correlation")
-WORK_COLUMNS = ("start", "end", "frame", "device", "correlation", "stream", "shape", "bytes")
+# The columns of a device's row. A host's row has the first five, with a thread in place of the device.
+START, END, FRAME, DEVICE, CORRELATION, STREAM, SHAPE, BYTES = range(8)
+THREAD = DEVICE
+HOST_WIDTH, WORK_WIDTH = CORRELATION + 1, BYTES + 1
 
 
 class Frame(NamedTuple):
@@ -58,7 +60,7 @@ class Rules:
 
 
 class Timeline:
-    """Importers append rows of `HOST_COLUMNS` to `host`, and of `WORK_COLUMNS` to `work`, in any order."""
+    """Importers append the rows of ranges and calls to `host`, and those of device work to `work`, in any order."""
 
     def __init__(self, source: str, device_type: str) -> None:
         self.host, self.work = array("q"), array("q")

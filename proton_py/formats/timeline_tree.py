@@ -26,7 +26,19 @@ from ..rules import (
 )
 from .call_paths import CallPaths, Column
 from .progress import Progress
-from .timeline import HOST_COLUMNS, WORK_COLUMNS, Shape, Timeline
+from .timeline import (
+    BYTES,
+    CORRELATION,
+    DEVICE,
+    END,
+    FRAME,
+    HOST_WIDTH,
+    SHAPE,
+    START,
+    WORK_WIDTH,
+    Shape,
+    Timeline,
+)
 
 _SECOND = 10**9
 _LONGEST_NS = 2**52  # 52 days; a record that lasts longer has lost its start
@@ -37,7 +49,7 @@ def to_profile(timeline: Timeline, progress: Progress) -> Profile:
     host, work, untimed = timed_rows(timeline)
     unattributed = timeline.frame(UNATTRIBUTED, "scope")
     paths = CallPaths(timeline)
-    nodes = paths.sweep(host, work[:, 4], progress)
+    nodes = paths.sweep(host, work[:, CORRELATION], progress)
     losses = timeline.losses + Counter(untimed_records=untimed)
     if (orphans := nodes < 0).any():
         if timeline.rules.records_launches:
@@ -45,10 +57,11 @@ def to_profile(timeline: Timeline, progress: Progress) -> Profile:
         nodes[orphans] = paths.child(0, unattributed) if timeline.rules.records_launches else 0
     idle, busy = _idle_and_busy(work)
     leaves = _sum_work(timeline, paths, work, nodes, idle)
+    paths.seal()
 
     run = dict(timeline.run)
     if rows := [rows for rows in (host, work) if len(rows)]:
-        run["wall_time_ns"] = max(int(r[:, 1].max()) for r in rows) - min(int(r[:, 0].min()) for r in rows)
+        run["wall_time_ns"] = max(int(r[:, END].max()) for r in rows) - min(int(r[:, START].min()) for r in rows)
     if timeline.notes:
         run["notes"] = list(timeline.notes)
     ids = list(timeline.device_ids)
@@ -64,17 +77,17 @@ def to_profile(timeline: Timeline, progress: Progress) -> Profile:
 
 def timed_rows(timeline: Timeline) -> tuple[Column, Column, int]:
     """The host's rows and the devices' rows that have usable times, and the number of the others."""
-    host = np.frombuffer(timeline.host, np.int64).reshape(-1, len(HOST_COLUMNS))
-    work = np.frombuffer(timeline.work, np.int64).reshape(-1, len(WORK_COLUMNS))
-    starts = [int(rows[:, 0].min(where=rows[:, 0] != 0, initial=2**63 - 1)) for rows in (host, work)]
+    host = np.frombuffer(timeline.host, np.int64).reshape(-1, HOST_WIDTH)
+    work = np.frombuffer(timeline.work, np.int64).reshape(-1, WORK_WIDTH)
+    starts = [int(rows[:, START].min(where=rows[:, START] != 0, initial=2**63 - 1)) for rows in (host, work)]
     zero_is_missing = _SECOND < min(starts) < 2**63 - 1 and not timeline.rules.starts_at_zero
     kept, untimed = [], 0
     for rows in (host, work):
-        good = (rows[:, 1] >= rows[:, 0]) & (rows[:, 1] - rows[:, 0] < _LONGEST_NS)
+        good = (rows[:, END] >= rows[:, START]) & (rows[:, END] - rows[:, START] < _LONGEST_NS)
         if zero_is_missing:
-            good &= rows[:, 0] != 0
+            good &= rows[:, START] != 0
         elif rows is work and not timeline.rules.starts_at_zero:
-            good &= (rows[:, 0] != 0) | (rows[:, 1] != 0)
+            good &= (rows[:, START] != 0) | (rows[:, END] != 0)
         untimed += len(rows) - int(good.sum())
         kept.append(rows if good.all() else rows[good])
     return kept[0], kept[1], untimed
@@ -83,11 +96,11 @@ def timed_rows(timeline: Timeline) -> tuple[Column, Column, int]:
 def _idle_and_busy(work: Column) -> tuple[Column, dict[int, int]]:
     """The gap on its device that each row ends, and the union of each device's intervals."""
     idle, busy = np.zeros(len(work), np.int64), {}
-    order = np.lexsort((work[:, 0], work[:, 3]))
-    for rows in np.split(order, np.flatnonzero(np.diff(work[order, 3])) + 1) if len(work) else ():
-        starts, reach = work[rows, 0], np.maximum.accumulate(work[rows, 1])
+    order = np.lexsort((work[:, START], work[:, DEVICE]))
+    for rows in np.split(order, np.flatnonzero(np.diff(work[order, DEVICE])) + 1) if len(work) else ():
+        starts, reach = work[rows, START], np.maximum.accumulate(work[rows, END])
         gaps = idle[rows[1:]] = np.maximum(starts[1:] - reach[:-1], 0)
-        busy[int(work[rows[0], 3])] = int(reach[-1] - starts[0] - gaps.sum())
+        busy[int(work[rows[0], DEVICE])] = int(reach[-1] - starts[0] - gaps.sum())
     return idle, busy
 
 
@@ -97,17 +110,17 @@ def _sum_work(
     """The node and the values of each (path, name, device), in the order of their first launches."""
     if not len(work):
         return []
-    durations = work[:, 1] - work[:, 0]
-    order = np.lexsort((-durations, work[:, 3], work[:, 2], nodes))
+    durations = work[:, END] - work[:, START]
+    order = np.lexsort((-durations, work[:, DEVICE], work[:, FRAME], nodes))
     changes = np.zeros(len(work) - 1, bool)
-    for key in (nodes, work[:, 2], work[:, 3]):
+    for key in (nodes, work[:, FRAME], work[:, DEVICE]):
         changes |= np.diff(key[order]) != 0
     firsts = np.append(0, np.flatnonzero(changes) + 1)
-    longest, durations, sizes = order[firsts], durations[order], work[order, 7]
+    longest, durations, sizes = order[firsts], durations[order], work[order, BYTES]
     groups = np.column_stack(
         (
             nodes[longest],
-            work[longest][:, (2, 3, 6)],
+            work[longest][:, (FRAME, DEVICE, SHAPE)],
             np.diff(firsts, append=len(work)),
             np.add.reduceat(durations, firsts),
             np.minimum.reduceat(durations, firsts),
@@ -115,7 +128,7 @@ def _sum_work(
             np.add.reduceat(idle[order], firsts),
             np.where(np.minimum.reduceat(sizes, firsts) < 0, -1, np.add.reduceat(sizes, firsts)),
         )
-    )[np.argsort(np.minimum.reduceat(work[order, 0], firsts), kind="stable")]
+    )[np.argsort(np.minimum.reduceat(work[order, START], firsts), kind="stable")]
     ids = list(timeline.device_ids)
     shapes: list[Shape] = list(timeline.shapes)
     leaves = []
