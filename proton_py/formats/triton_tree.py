@@ -25,6 +25,7 @@ from .demangle import demangle
 
 _PROTONS_OWN = (*KERNEL_RULES, CPU_TIME, *SAMPLE_COLUMNS)
 _BY_OLD_NAME = {name.replace("_", "").lower(): name for name in _PROTONS_OWN}  # 2024 had `DeviceId`, `Time (ns)`
+_HATCHET_ID = "_hatchet_nid"
 _CYCLES = ("cycles", "normalized_cycles")
 _DEVICE_TYPES = {"0": "HIP", "1": "CUDA"}  # instrumented profiles hold the number of Proton's enum
 _FRAME = re.compile(r":\d+@[^@]*$|@[^@:]+:\d+$")  # `file:line@function`, and 2024's `file@function:line`
@@ -35,6 +36,7 @@ def adopt(
     parents: Sequence[int], names: list[str], own: list[dict[str, Any]], types: dict[str, set[type]]
 ) -> tuple[list[str], dict[str, Rule]]:
     """Changes `names`, `own` and `types` in place, and returns the nodes' kinds and the metrics' rules."""
+    _drop_hatchets_columns(own, types)
     _rename_metrics(own, types)
     _name_devices(own, types)
     rules = _rules(own[0], types)
@@ -44,6 +46,15 @@ def adopt(
     kinds = _kinds(parents, names, own)
     _demangle_kernels(parents, names, kinds)
     return kinds, {TIME: Rule.INCLUSIVE, COUNT: Rule.INCLUSIVE} | rules
+
+
+def _drop_hatchets_columns(own: list[dict[str, Any]], types: dict[str, set[type]]) -> None:
+    """A tree that went through `GraphFrame.to_literal` has node numbers, and totals that we sum ourselves."""
+    if _HATCHET_ID in types:
+        for name in [_HATCHET_ID, *(f"{name} (inc)" for name in types if f"{name} (inc)" in types)]:
+            del types[name]
+            for values in own:
+                values.pop(name, None)
 
 
 def _rename_metrics(own: list[dict[str, Any]], types: dict[str, set[type]]) -> None:
@@ -85,7 +96,7 @@ def _rules(root: dict[str, Any], types: dict[str, set[type]]) -> dict[str, Rule]
         elif not (found <= NUMBERS or found <= {list, type(None)} or (found == {list, int} and root.get(name) == 0)):
             rules[name] = Rule.PROPERTY
         elif name.endswith(("(inc)", "(exc)", "(pty)")) or (tells and name not in root):
-            rules[name] = Rule.EXCLUSIVE  # `x (inc)` still stands only beside an `x`, whose total it is
+            rules[name] = Rule.EXCLUSIVE
         else:
             rules[name] = Rule.INCLUSIVE
     return rules

@@ -76,3 +76,9 @@ def test_values_that_are_not_finite_are_unknown(load):
 def test_a_literal_with_several_roots_and_no_devices(tmp_path):
     profile = proton_py.load(samples.write(tmp_path, [timed("a", 1), timed("b", 2)]))
     assert (samples.times(profile), profile.devices) == ({("a",): 1, ("b",): 2}, {})
+
+
+def test_the_totals_that_hatchet_adds_are_not_summed_again(load):
+    inner = node("b", {"_hatchet_nid": 2, "flops": 3, "flops (inc)": 3})
+    profile = load(node("a", {"_hatchet_nid": 1, "flops": 2, "flops (inc)": 5}, inner))
+    assert (list(profile.rules), profile.total("flops")) == (["time (ns)", "count", "flops"], 5)
