@@ -1,0 +1,41 @@
+// What the core needs from a vendor's collector.
+#pragma once
+
+#include <string>
+
+#include "core/phase.h"
+
+namespace proton {
+
+struct SourceLine {
+  std::string file;
+  u32 line = 0;  // 0 if unknown
+};
+
+class Collector {
+ public:
+  // Takes the records that are ready. It never waits for the device.
+  virtual void flush() = 0;
+
+  // Waits for the device, which may be for ever. Returns why it could not, or nothing.
+  virtual std::string synchronize() = 0;
+
+  // Takes all records, the unfinished ones too, which are then lost.
+  virtual void flush_by_force() = 0;
+
+  // A mark stands for all work launched so far. `delivered` says whether all its records have come.
+  virtual u64 mark() = 0;
+  virtual bool delivered(u64 mark) = 0;
+
+  virtual bool is_capturing() = 0;
+  virtual std::string describe_device(u32 device) = 0;  // a JSON object
+  virtual SourceLine source_line(const SampleKey& sample) = 0;
+
+ protected:
+  ~Collector() = default;
+};
+
+// The vendor in use, from its first start on.
+inline std::atomic<Collector*> collector{nullptr};
+
+}  // namespace proton

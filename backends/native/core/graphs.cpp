@@ -1,0 +1,148 @@
+#include "core/graphs.h"
+
+#include <algorithm>
+#include <deque>
+#include <unordered_map>
+#include <vector>
+
+#include "core/collector.h"
+
+namespace proton::graphs {
+namespace {
+
+constexpr size_t kMostRuns = 1 << 12;     // of one graph's replays
+constexpr size_t kMostRetired = 1 << 16;  // destroyed graphs kept for records that are overdue
+constexpr u32 kMostNodes = 1 << 24;
+
+struct Node {
+  PathId path = kNotCaptured;
+  u64 records = 0;
+};
+
+// Replays in a row from one place, ending before replay number `until`.
+struct Run {
+  Launch launch;
+  u64 until;
+};
+
+struct Graph {
+  std::vector<Node> nodes;
+  std::shared_ptr<Capture> capture;
+  std::deque<Run> runs;
+  u64 forgotten = 0;                                        // replays before the first run
+  std::map<std::pair<phases::Audience, PathId>, u64> owed;  // replays whose metrics are yet to be added
+
+  Node* node(u64 id) {
+    const u32 index = u32(id);
+    if (index >= kMostNodes) return nullptr;
+    if (index >= nodes.size()) nodes.resize(index + 1);
+    return &nodes[index];
+  }
+};
+
+struct Retired {
+  u32 graph;
+  u64 mark;
+};
+
+struct State {
+  std::unordered_map<u32, Graph> graphs;
+  std::deque<Retired> retired;
+}& state = *new State;
+
+Graph* find(u32 id) {
+  auto found = state.graphs.find(id);
+  return found == state.graphs.end() ? nullptr : &found->second;
+}
+
+void settle(Graph& graph) {
+  for (auto& [from, replays] : graph.owed) {
+    std::lock_guard hold(host_lock);
+    for (Phase* phase : phases::of(from.first))
+      for (auto& [key, value] : graph.capture->metrics)
+        phase->metrics[{{from.second, key.site.path}, key.metric}].update(value, replays);
+  }
+  graph.owed.clear();
+}
+
+// Each replay runs each node once, so a node's n-th record is of the n-th replay.
+std::optional<Launch> replay_number(const Graph& graph, u64 number) {
+  if (graph.runs.empty() || number < graph.forgotten) return std::nullopt;
+  auto run = std::partition_point(graph.runs.begin(), graph.runs.end(), [&](const Run& r) { return r.until <= number; });
+  return (run == graph.runs.end() ? graph.runs.back() : *run).launch;
+}
+
+}  // namespace
+
+void node_created(u64 id, PathId path) {
+  std::lock_guard hold(device_lock);
+  if (Node* node = state.graphs[id >> 32].node(id)) node->path = path;
+}
+
+void node_cloned(u64 id, u64 original) {
+  std::lock_guard hold(device_lock);
+  Graph &copy = state.graphs[id >> 32], *source = find(original >> 32);
+  const bool known = source && u32(original) < source->nodes.size();
+  const PathId path = known ? source->nodes[u32(original)].path : kNotCaptured;
+  if (Node* node = copy.node(id)) node->path = path;
+  if (source && !copy.capture) copy.capture = source->capture;
+}
+
+void captured(u32 graph, std::shared_ptr<Capture> capture) {
+  if (capture->metrics.begin() == capture->metrics.end()) return;
+  std::lock_guard hold(device_lock);
+  state.graphs[graph].capture = std::move(capture);
+}
+
+void replayed(const Launch& launch) {
+  std::lock_guard hold(device_lock);
+  Graph& graph = state.graphs[launch.graph];
+  if (graph.capture && launch.audience != phases::kNobody) graph.owed[{launch.audience, launch.path}]++;
+  auto& runs = graph.runs;
+  if (runs.empty() || runs.back().launch.audience != launch.audience || runs.back().launch.path != launch.path)
+    runs.push_back({launch, runs.empty() ? 0 : runs.back().until});
+  runs.back().until++;
+  if (runs.size() > kMostRuns) graph.forgotten = runs.front().until, runs.pop_front();
+}
+
+void destroyed(u32 id) {
+  std::lock_guard hold(device_lock);
+  Graph* graph = find(id);
+  if (!graph) return;
+  settle(*graph);
+  graph->capture.reset();
+  if (graph->runs.empty())
+    state.graphs.erase(id);
+  else
+    state.retired.push_back({id, collector.load()->mark()});
+  expire();
+}
+
+void reset() {
+  std::lock_guard hold(device_lock);
+  state = {};
+}
+
+Origin origin(u32 id, u64 node_id, const std::optional<Launch>& by_id) {
+  Graph* graph = find(id);
+  Node* node = graph ? graph->node(node_id) : nullptr;
+  if (!node) return {by_id && by_id->graph ? by_id : std::nullopt};
+  const u64 number = node->records++;
+  // A graph that was never replayed by the host runs as a part of the one that was.
+  const bool is_right = by_id && (by_id->graph == id || (by_id->graph && graph->runs.empty()));
+  return {is_right ? by_id : replay_number(*graph, number), node->path};
+}
+
+void settle_metrics() {
+  for (auto& [id, graph] : state.graphs) settle(graph);
+}
+
+void expire() {
+  auto& retired = state.retired;
+  while (!retired.empty() && (retired.size() > kMostRetired || collector.load()->delivered(retired.front().mark))) {
+    state.graphs.erase(retired.front().graph);
+    retired.pop_front();
+  }
+}
+
+}  // namespace proton::graphs

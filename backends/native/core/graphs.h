@@ -1,0 +1,42 @@
+// What graphs were captured from: each node's path, and the metrics of the scopes that the capture ran through.
+#pragma once
+
+#include <optional>
+
+#include "core/launches.h"
+#include "core/threads.h"
+
+namespace proton {
+
+struct Capture {
+  FlatMap<MetricKey, Value> metrics;  // under host_lock
+};
+
+namespace graphs {
+
+// A node's id is its graph's id in the upper half and its index in the lower.
+void node_created(u64 node, PathId path);
+void node_cloned(u64 node, u64 original);
+void captured(u32 graph, std::shared_ptr<Capture> capture);
+void replayed(const Launch& launch);
+void destroyed(u32 graph);
+void reset();
+
+// The rest needs device_lock.
+
+struct Origin {
+  std::optional<Launch> launch;
+  PathId captured_at = kNotCaptured;
+};
+
+// Where a graph's record belongs. `by_id` is the launch that its correlation id names, which some CUPTIs get wrong.
+Origin origin(u32 graph, u64 node, const std::optional<Launch>& by_id);
+
+// Adds the capture scopes' metrics to the phases, once for each replay so far.
+void settle_metrics();
+
+// Frees destroyed graphs whose records have all come.
+void expire();
+
+}  // namespace graphs
+}  // namespace proton

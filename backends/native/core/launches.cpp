@@ -1,0 +1,103 @@
+// A ring indexed by the low bits of the id holds the latest launches. One that still waits when its slot is needed
+// again is spilled into a bounded map. Past that bound its record is counted as unattributed.
+#include "core/launches.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "core/recent_map.h"
+
+namespace proton::launches {
+namespace {
+
+constexpr u32 kSlots = 1 << 18;
+
+// A tag is the id in the upper half, then the audience, then these bits.
+constexpr u64 kUsed = 1, kWaiting = 2, kKernel = 4, kFollowed = 8, kBeingWritten = 16;
+constexpr int kFlagBits = 32 - phases::kAudienceBits;
+
+struct Slot {
+  std::atomic<u64> tag, where;
+};
+
+alignas(1 << 16) Slot ring[kSlots];
+
+struct Spilled {
+  RecentMap<u32, Launch> waiting{1 << 17};
+  RecentMap<u32, Launch> claimed{1 << 13};  // a graph's records may be spread over several buffers
+}& spilled = *new Spilled;
+
+Launch unpack(u64 tag, u64 where) {
+  return {u32(tag) >> kFlagBits, u32(where), u32(where >> 32), bool(tag & kKernel), bool(tag & kFollowed)};
+}
+
+void spill(u32 id, const Launch& launch, bool waiting) {
+  std::lock_guard hold(table_lock);
+  (waiting ? spilled.waiting : spilled.claimed)[id] = launch;
+}
+
+}  // namespace
+
+void remember(u32 id, const Launch& launch) {
+  Slot& slot = ring[id % kSlots];
+  const u64 old = slot.tag.exchange(kBeingWritten, std::memory_order_acquire);
+  if (old == kBeingWritten) return spill(id, launch, true);  // another thread is a whole lap behind
+  struct Publish {                                           // also if the spill throws
+    ~Publish() {
+      slot.where.store(where, std::memory_order_release);
+      slot.tag.store(tag, std::memory_order_release);
+    }
+    Slot& slot;
+    u64 tag, where;
+  } publish{slot,
+            u64(id) << 32 | launch.audience << kFlagBits | kUsed | kWaiting | launch.is_kernel * kKernel |
+                launch.followed * kFollowed,
+            u64(launch.graph) << 32 | launch.path};
+  const u64 where = slot.where.load(std::memory_order_relaxed);
+  if ((old & kWaiting || where >> 32) && old >> 32 != id) spill(old >> 32, unpack(old, where), old & kWaiting);
+}
+
+std::optional<Launch> claim(u32 id) {
+  Slot& slot = ring[id % kSlots];
+  for (;;) {
+    u64 tag = slot.tag.load(std::memory_order_acquire);
+    if (tag == kBeingWritten) {
+      sched_yield();
+      continue;
+    }
+    if (!(tag & kUsed) || tag >> 32 != id) break;
+    const u64 where = slot.where.load(std::memory_order_acquire);
+    if (slot.tag.compare_exchange_weak(tag, tag & ~kWaiting)) return unpack(tag, where);
+  }
+  std::lock_guard hold(table_lock);
+  if (const Launch* found = spilled.waiting.find(id)) {
+    const Launch launch = *found;
+    spilled.waiting.erase(id), spilled.claimed[id] = launch;
+    return launch;
+  }
+  if (const Launch* found = spilled.claimed.find(id)) return *found;
+  return std::nullopt;
+}
+
+u64 awaited(const Phase& phase) {
+  u64 count = 0;
+  auto add = [&](const Launch& launch) {
+    if (!launch.is_kernel) return;
+    auto& members = phases::of(launch.audience);
+    count += std::count(members.begin(), members.end(), &phase);
+  };
+  for (Slot& slot : ring)
+    if (const u64 tag = slot.tag.load(std::memory_order_relaxed); tag & kWaiting) add(unpack(tag, 0));
+  std::lock_guard hold(table_lock);
+  spilled.waiting.for_each(add);
+  return count;
+}
+
+void reset() {
+  madvise(ring, sizeof ring, MADV_DONTNEED);  // zeroes the ring and returns its pages
+  std::lock_guard hold(table_lock);
+  spilled.waiting.clear(), spilled.claimed.clear();
+}
+
+}  // namespace proton::launches

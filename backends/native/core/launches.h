@@ -1,0 +1,32 @@
+// Remembers each launch by its correlation id until the device's records of it arrive.
+#pragma once
+
+#include <optional>
+
+#include "core/phases.h"
+
+namespace proton {
+
+struct Launch {
+  phases::Audience audience = phases::kNobody;
+  PathId path = paths::kRoot;
+  u32 graph = 0;           // the graph that it replays
+  bool is_kernel = false;  // so exactly one record is due
+  bool followed = false;   // its thread had no scope, and took the starting thread's
+};
+
+namespace launches {
+
+void remember(u32 id, const Launch& launch);
+
+// Finds a launch for one of its records. It can be found again for a while, as it may have more.
+std::optional<Launch> claim(u32 id);
+
+// How many of a phase's kernel launches still await their record. Needs device_lock.
+u64 awaited(const Phase& phase);
+
+// Forgets everything: correlation ids may start again.
+void reset();
+
+}  // namespace launches
+}  // namespace proton

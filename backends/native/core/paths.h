@@ -1,0 +1,49 @@
+// Interned names and call paths. Ids last for the life of the process, and finding a known path takes no lock.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/base.h"
+
+namespace proton {
+
+using NameId = u32;
+using PathId = u32;
+
+namespace names {
+
+constexpr NameId kNone = 0;
+constexpr NameId kOverflow = 1;
+
+NameId intern(std::string_view text);  // bytes that are not UTF-8 become \xNN
+const std::string& text(NameId name);
+std::string demangled(NameId name);
+
+// As `intern`, but a new name is not kept once the path table is full.
+NameId intern_frame(std::string_view text);
+
+}  // namespace names
+
+// A label is the name that a hook gives to the kernel launched under it.
+enum class FrameKind : u32 { kScope, kFunction, kOp, kLabel };
+
+namespace paths {
+
+constexpr PathId kRoot = 0;
+constexpr PathId kOverflow = 1;  // stands for every path past the limit
+constexpr PathId kUnattributed = 2;
+constexpr u32 kMostPaths = 1 << 26;
+
+struct Node {
+  PathId parent;
+  NameId name;
+  FrameKind kind;
+};
+
+PathId child(PathId parent, NameId name, FrameKind kind);
+const Node& node(PathId path);
+void set_limit(u32 count);
+
+}  // namespace paths
+}  // namespace proton

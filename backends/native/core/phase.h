@@ -1,0 +1,111 @@
+// The sums of one phase of one session. They grow with the number of distinct paths, not with the length of the run.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/flat_map.h"
+#include "core/paths.h"
+#include "core/values.h"
+
+namespace proton {
+
+class Trace;
+struct Phase;
+
+struct Options {
+  bool on_device = false;  // else the host is the device
+  bool call_paths = false;
+  bool follow_threads = true;
+  bool pc_sampling = false;
+};
+
+struct HostRow {
+  u64 calls = 0, time = 0, longest = 0;
+  u64 nested = 0;  // the part of `time` spent in child scopes on the same thread and task
+  u64 waited = 0;  // time blocked on the device
+};
+
+constexpr PathId kNotCaptured = ~PathId(0);
+
+// Where something happened: at `path`, or in a graph that was replayed there and captured at `captured_at`.
+struct Site {
+  PathId path;
+  PathId captured_at = kNotCaptured;
+};
+
+struct MetricKey {
+  Site site;
+  NameId metric;
+};
+
+enum class WorkKind : u32 { kKernel, kCopy, kFill };
+
+struct LaunchShape {
+  int32_t grid[3], block[3];
+  u32 registers, shared_memory;
+};
+
+struct WorkKey {
+  Site site;
+  NameId name;
+  WorkKind kind;
+  u32 device;
+};
+
+struct Busy {
+  Phase* phase = nullptr;
+  u64 time = 0, until = 0;
+};
+
+struct WorkRow {
+  u64 count = 0, time = 0, shortest = ~u64(0), longest = 0, bytes = 0, idle_before = 0;
+  u64 start = 0, end = 0;  // of the latest launch
+  LaunchShape shape{};     // of the longest launch
+  Busy* busy = nullptr;
+};
+
+struct SampleKey {
+  u64 module, offset;
+  PathId path;
+  NameId kernel, function, reason;
+  u32 device, in_graph;
+};
+
+struct Losses {
+  u64 dropped_records = 0, untimed_records = 0, unattributed_records = 0, late_records = 0, dropped_samples = 0;
+};
+
+// A stretch of time in which a phase was recording. Its session had been recording without a pause since `resumed`.
+struct Window {
+  u64 from, to, resumed;
+};
+
+struct Phase {
+  u32 id = 0;
+  Options options;
+  std::shared_ptr<Trace> trace;
+
+  // Under host_lock.
+  bool active = false;
+  u64 since = 0;          // when it last became active
+  u64 active_time = 0;    // before that
+  u64 counted_below = 0;  // spans older than this were counted when it was last paused
+  FlatMap<PathId, HostRow> host;
+  FlatMap<MetricKey, Value> metrics;
+  std::vector<std::string> errors;  // what stopped the recording
+  std::vector<std::string> notes;   // what it went on without
+
+  // Under device_lock.
+  std::deque<Window> windows;  // the latest ones
+  FlatMap<WorkKey, WorkRow> work;
+  FlatMap<SampleKey, u64> samples;
+  std::map<u32, Busy> busy;  // by device
+  Losses losses;
+  u64 followed = 0;
+};
+
+}  // namespace proton

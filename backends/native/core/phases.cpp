@@ -1,0 +1,182 @@
+#include "core/phases.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "core/spans.h"
+#include "core/timeline.h"
+#include "core/trace.h"
+
+namespace proton {
+namespace phases {
+namespace {
+
+constexpr size_t kMostWindows = 1 << 16;
+
+struct State {
+  std::map<u32, std::unique_ptr<Phase>> all;
+  std::vector<Phase*> active;
+  std::unordered_map<Audience, std::vector<Phase*>> audiences;
+  u32 last_id = 0;
+  Audience last_audience = kNobody;
+}& state = *new State;
+
+struct BothLocks {
+  std::lock_guard<std::mutex> device{device_lock};
+  std::lock_guard<SpinLock> host{host_lock};
+};
+
+Audience intern(const std::vector<Phase*>& members) {
+  if (members.empty()) return kNobody;
+  for (auto& [audience, known] : state.audiences)
+    if (known == members) return audience;
+  state.last_audience = state.last_audience % ((1u << kAudienceBits) - 1) + 1;
+  state.audiences[state.last_audience] = members;
+  return state.last_audience;
+}
+
+void publish() {
+  bool call_paths = false, follow = true, tracing = false, sampling = false;
+  std::vector<Phase*> on_device;
+  state.active.clear();
+  for (auto& [id, phase] : state.all) {
+    call_paths |= phase->options.call_paths;  // paused sessions too: a graph may be captured meanwhile
+    follow &= phase->options.follow_threads;
+    if (!phase->active) continue;
+    state.active.push_back(phase.get());
+    tracing |= bool(phase->trace);
+    sampling |= phase->options.pc_sampling;
+    if (phase->options.on_device) on_device.push_back(phase.get());
+  }
+  flags.live = !state.all.empty(), flags.active = !state.active.empty();
+  flags.call_paths = call_paths, flags.follow = follow, flags.tracing = tracing, flags.sampling = sampling;
+  flags.audience = intern(on_device);
+}
+
+void resume(Phase& phase, u64 at, u64 resumed) {
+  if (phase.active || !phase.errors.empty()) return;
+  phase.active = true;
+  phase.since = at;
+  if (phase.windows.size() == kMostWindows) phase.windows.pop_front();
+  phase.windows.push_back({at, ~u64(0), resumed});
+}
+
+void pause(Phase& phase, u64 at) {
+  if (!phase.active) return;
+  spans::charge_open(phase, at);
+  phase.active = false;
+  phase.active_time += at - phase.since;
+  phase.windows.back().to = at;
+}
+
+}  // namespace
+
+Phase* find(u32 id) {
+  auto found = state.all.find(id);
+  return found == state.all.end() ? nullptr : found->second.get();
+}
+
+const std::map<u32, std::unique_ptr<Phase>>& all() { return state.all; }
+const std::vector<Phase*>& active() { return state.active; }
+
+const std::vector<Phase*>& of(Audience audience) {
+  static const auto& nobody = *new std::vector<Phase*>;
+  auto found = state.audiences.find(audience);
+  return found == state.audiences.end() ? nobody : found->second;
+}
+
+u32 create(const Options& options, std::shared_ptr<Trace> trace) {
+  auto phase = std::make_unique<Phase>();
+  phase->options = options;
+  phase->trace = std::move(trace);
+  BothLocks hold;
+  const u32 id = phase->id = ++state.last_id;
+  state.all[id] = std::move(phase);
+  publish();
+  return id;
+}
+
+void activate(u32 id) {
+  BothLocks hold;
+  const u64 at = now();
+  if (Phase* phase = find(id)) resume(*phase, at, at);
+  publish();
+}
+
+void deactivate(u32 id, bool for_good) {
+  BothLocks hold;
+  Phase* phase = find(id);
+  if (!phase || !phase->active) return;
+  pause(*phase, now());
+  if (for_good) phase->windows.back().to = ~u64(0);
+  publish();
+}
+
+void advance(u32 from, u32 to) {
+  BothLocks hold;
+  Phase *old = find(from), *next = find(to);
+  if (!old || !next) return;
+  next->errors = old->errors, next->notes = old->notes;
+  if (!old->active) return;
+  const u64 at = now();
+  pause(*old, at);
+  next->counted_below = old->counted_below;  // a scope that spans two phases is one call
+  resume(*next, at, old->windows.back().resumed);
+  publish();
+}
+
+void release(u32 id) {
+  std::unique_ptr<Phase> freed_after_the_locks;
+  std::lock_guard device(device_lock);
+  Phase* phase = find(id);
+  if (!phase) return;
+  timeline::forget(*phase);
+  for (auto entry = state.audiences.begin(); entry != state.audiences.end();) {
+    auto& members = entry->second;
+    members.erase(std::remove(members.begin(), members.end(), phase), members.end());
+    entry = members.empty() ? state.audiences.erase(entry) : std::next(entry);
+  }
+  std::lock_guard host(host_lock);
+  freed_after_the_locks = std::move(state.all.extract(id).mapped());
+  publish();
+}
+
+// Leaked, because freeing them would copy the parent's pages and touch its trace files' locks.
+void release_all_after_fork() {
+  for (auto& [id, phase] : state.all) (void)phase.release();
+  state.all.clear();
+  state.audiences.clear();
+  timeline::reset();
+  publish();
+}
+
+}  // namespace phases
+
+void say(const std::string& message) {
+  std::string line = "proton-py: " + message;
+  std::replace_if(line.begin(), line.end(), [](u8 c) { return c < 0x20 || c == 0x7f; }, '?');
+  line += '\n';
+  [[maybe_unused]] const auto written = write(STDERR_FILENO, line.data(), line.size());
+}
+
+void fail(const std::string& reason) try {
+  bool news = false;
+  {
+    phases::BothLocks hold;
+    for (auto& [id, phase] : phases::state.all) {
+      if (!phase->errors.empty()) continue;
+      news = true;
+      phase->errors.push_back(reason);
+      phases::pause(*phase, now());
+    }
+    phases::publish();
+  }
+  if (news) say("recording stopped (" + reason + "); the job goes on, and the profile keeps what came before");
+} catch (const std::exception&) {  // out of memory even for the message
+  phases::flags.active = false;
+  phases::flags.audience = phases::kNobody;
+}
+
+}  // namespace proton

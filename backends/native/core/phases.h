@@ -1,0 +1,42 @@
+// The live phases, and which of them are recording.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/phase.h"
+
+namespace proton::phases {
+
+// A launch is tagged with its audience: the set of phases that were recording the device when it was made.
+using Audience = u32;
+constexpr Audience kNobody = 0;
+constexpr u32 kAudienceBits = 27;
+
+// What the hot paths need to know, without a lock.
+struct Flags {
+  std::atomic<bool> live{false}, active{false}, call_paths{false}, follow{true}, tracing{false}, sampling{false};
+  std::atomic<Audience> audience{kNobody};
+};
+inline Flags flags;
+
+inline bool is(const std::atomic<bool>& flag) { return flag.load(std::memory_order_relaxed); }
+
+u32 create(const Options& options, std::shared_ptr<Trace> trace);
+void activate(u32 id);
+void deactivate(u32 id, bool for_good);  // for good: work of unknown origin that is still queued stays with it
+void advance(u32 from, u32 to);          // hands the recording over with no gap
+void release(u32 id);
+void release_all_after_fork();
+
+// With either lock held.
+Phase* find(u32 id);
+const std::map<u32, std::unique_ptr<Phase>>& all();
+const std::vector<Phase*>& active();
+
+// With device_lock held.
+const std::vector<Phase*>& of(Audience audience);
+
+}  // namespace proton::phases

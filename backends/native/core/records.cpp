@@ -1,0 +1,76 @@
+#include "core/records.h"
+
+#include <algorithm>
+
+#include "core/graphs.h"
+#include "core/timeline.h"
+#include "core/trace.h"
+
+namespace proton {
+namespace {
+
+// The last window that began by this time.
+const Window* window_at(const Phase& phase, u64 time) {
+  auto& windows = phase.windows;
+  if (!windows.empty() && windows.back().from <= time) return &windows.back();
+  auto after = std::partition_point(windows.begin(), windows.end(), [&](const Window& w) { return w.from <= time; });
+  return after == windows.begin() ? nullptr : &*std::prev(after);
+}
+
+// Some kernels are shorter than the clock's step, so an end equal to the start is a real measurement.
+bool is_timed(const Record& record) { return record.start && record.end >= record.start; }
+
+void add_to(Phase& phase, const Record& record, const Site& site) {
+  if (!is_timed(record)) return void(phase.losses.untimed_records++);
+  WorkRow& row = phase.work[{site, record.name, record.kind, record.device}];
+  if (!row.busy) row.busy = &phase.busy[record.device], row.busy->phase = &phase;
+  const u64 time = record.end - record.start;
+  if (time > row.longest || !row.count) row.longest = time, row.shape = record.shape;
+  if (record.start >= row.start) row.start = record.start, row.end = record.end;
+  row.count++, row.time += time, row.bytes += record.bytes;
+  row.shortest = std::min(row.shortest, time);
+  const Window* window = window_at(phase, record.start);
+  timeline::add(record.device, record.start, record.end, &row, window ? window->resumed : record.start);
+  if (phase.trace) phase.trace->add_work(record, site);
+}
+
+}  // namespace
+
+const std::vector<Phase*>& Fold::audience_of(const Launch& launch) {
+  if (launch.audience != audience_) members_ = &phases::of(audience_ = launch.audience);
+  return *members_;
+}
+
+// For work whose launch is unknown. With no timestamp either, it goes to whoever is recording now.
+const std::vector<Phase*>& Fold::recording_at(u64 time) {
+  scratch_.clear();
+  for (auto& [id, phase] : phases::all())
+    if (const Window* window = window_at(*phase, time); window && time <= window->to && phase->options.on_device)
+      scratch_.push_back(phase.get());
+  return scratch_;
+}
+
+void Fold::add(const Record& record) {
+  if (correlation_ != record.correlation) launch_ = launches::claim(*(correlation_ = record.correlation));
+  const graphs::Origin origin =
+      record.graph ? graphs::origin(record.graph, record.graph_node, launch_) : graphs::Origin{launch_};
+  const auto& launch = origin.launch;
+  const auto& members = launch ? audience_of(*launch) : recording_at(record.start ? record.start : now());
+  for (Phase* phase : members) {
+    add_to(*phase, record, {launch ? launch->path : paths::kUnattributed, origin.captured_at});
+    phase->losses.unattributed_records += !launch;
+    phase->followed += launch && launch->followed;
+  }
+  if (members.empty() && is_timed(record)) timeline::add(record.device, record.start, record.end, nullptr, 0);
+}
+
+// Nothing says whose they were, so every phase that may still expect records is told.
+void Fold::dropped(u64 count) {
+  constexpr u64 kLately = 5'000'000'000;
+  if (!count) return;
+  for (auto& [id, phase] : phases::all())
+    if (phase->options.on_device && !phase->windows.empty() && phase->windows.back().to > now() - kLately)
+      phase->losses.dropped_records += count;
+}
+
+}  // namespace proton

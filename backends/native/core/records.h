@@ -1,0 +1,37 @@
+// Folds the device's records into the phases' sums.
+#pragma once
+
+#include <optional>
+
+#include "core/launches.h"
+
+namespace proton {
+
+struct Record {
+  WorkKind kind;
+  NameId name;
+  u32 device, stream, correlation, graph;
+  u64 start, end, graph_node, bytes;
+  LaunchShape shape;
+};
+
+// Takes one batch of records, holding device_lock for as long as it lives.
+class Fold {
+ public:
+  void add(const Record& record);
+  void dropped(u64 count);
+
+ private:
+  const std::vector<Phase*>& audience_of(const Launch& launch);
+  const std::vector<Phase*>& recording_at(u64 time);
+
+  std::lock_guard<std::mutex> hold_{device_lock};
+  // Records in a row mostly share their audience, and those of a graph share their launch.
+  phases::Audience audience_ = phases::kNobody;
+  const std::vector<Phase*>* members_ = &phases::of(phases::kNobody);
+  std::optional<u32> correlation_;
+  std::optional<Launch> launch_;
+  std::vector<Phase*> scratch_;
+};
+
+}  // namespace proton

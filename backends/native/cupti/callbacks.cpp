@@ -1,0 +1,169 @@
+#include "cupti/callbacks.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/graphs.h"
+#include "core/trace.h"
+#include "cupti/contexts.h"
+#include "cupti/nvtx.h"
+#include "cupti/sampling.h"
+#include "python/places.h"
+
+namespace proton::cupti::callbacks {
+namespace {
+
+using phases::flags, phases::is;
+
+// An asynchronous copy blocks when its host memory is pageable. Queueing one takes a small part of this.
+constexpr u64 kBlockedNs = 50'000;
+
+constexpr u32 kResourceIds[] = {kContextDestroying, kModuleLoaded, kGraphDestroying, kNodeCreated, kExecDestroying, kNodeCloned};
+
+std::array<Role, 4096> roles_by_id;
+
+// The launch that this thread is inside, if any.
+thread_local struct {
+  bool is_open, is_graph;
+  u32 correlation;
+  PathId path;
+} inside{};
+
+u32 exec_id(void* exec) {
+  u32 id = 0;
+  if (exec) api.cuptiGetGraphExecId(exec, &id);
+  return id;
+}
+
+u32 graph_id(void* graph) {
+  u32 id = 0;
+  if (graph) api.cuptiGetGraphId(graph, &id);
+  return id;
+}
+
+void enter_launch(Thread& thread, Role role, const CallbackData& call) {
+  Launch launch;
+  if (!thread.muted) launch.audience = flags.audience.load(std::memory_order_relaxed);
+  if (launch.audience != phases::kNobody || contexts::is_capturing()) {
+    const PathId label = role == Role::kKernel ? std::exchange(thread.label, paths::kRoot) : paths::kRoot;
+    const Place place = label == paths::kRoot ? places::of_launch(thread) : Place{label, false};
+    launch.path = place.path, launch.followed = place.followed;
+    contexts::seen(call.context);
+  }
+  launch.is_kernel = role == Role::kKernel;
+  if (role == Role::kGraph && (launch.graph = exec_id(call.functionParams[0]))) graphs::replayed(launch);
+  launches::remember(call.correlationId, launch);
+  if (is(sampling::configured) && (role == Role::kKernel || role == Role::kGraph)) sampling::before(call, launch);
+  inside = {true, role == Role::kGraph, call.correlationId, launch.path};
+  const bool is_timed = role == Role::kAsyncCopy || role == Role::kBlockingCopy || is(flags.tracing);
+  *call.correlationData = is_timed && launch.audience != phases::kNobody ? now() : 0;
+}
+
+void add_wait(PathId path, u64 time) {
+  std::lock_guard hold(host_lock);
+  for (Phase* phase : phases::active())
+    if (phase->options.on_device) phase->host[path].waited += time;
+}
+
+void exit_launch(Thread& thread, Role role, const CallbackData& call) {
+  const bool entered = std::exchange(inside.is_open, false);  // not if we began to listen in mid-call
+  const bool failed = call.functionReturnValue && *call.functionReturnValue;
+  if (failed) launches::claim(call.correlationId);  // no record is due
+  if (const u64 start = entered ? *call.correlationData : 0) {
+    const u64 end = now();
+    if (role == Role::kBlockingCopy || (role == Role::kAsyncCopy && end - start > kBlockedNs))
+      add_wait(inside.path, end - start);
+    if (is(flags.tracing) && !failed) {
+      std::lock_guard hold(host_lock);
+      for (Phase* phase : phases::active())
+        if (phase->trace && phase->options.on_device) phase->trace->add_launch(call.correlationId, thread.id, start, end);
+    }
+  }
+  if (is(sampling::configured) && (role == Role::kKernel || role == Role::kGraph)) sampling::after(call);
+}
+
+void on_wait(Thread& thread, const CallbackData& call) {
+  thread_local u64 start = 0;
+  if (call.callbackSite == kApiEnter) {
+    start = !thread.muted && flags.audience != phases::kNobody ? now() : 0;
+  } else if (start) {
+    const u64 time = now() - std::exchange(start, 0);
+    add_wait(places::of_launch(thread).path, time);
+  }
+}
+
+void on_capture(Thread& thread, Role role, const CallbackData& call) {
+  const void* stream = call.functionParams[0];
+  if (call.callbackSite == kApiEnter) {
+    if (role != Role::kCaptureBegin) return;
+    if (is(sampling::configured)) sampling::pause();
+    return contexts::capture_beginning(thread, stream);
+  }
+  const bool failed = call.functionReturnValue && *call.functionReturnValue;
+  if (role == Role::kCaptureBegin && !failed) return;
+  const auto capture = contexts::capture_ended(stream);
+  if (!capture || failed || !call.functionParams[1]) return;
+  if (const u32 graph = graph_id(*static_cast<void**>(call.functionParams[1]))) graphs::captured(graph, capture);
+}
+
+void on_driver_call(Role role, const CallbackData& call) {
+  Thread& thread = threads::current();
+  switch (role) {
+    case Role::kNone: return;
+    case Role::kWait: return on_wait(thread, call);
+    case Role::kCaptureBegin:
+    case Role::kCaptureEnd: return on_capture(thread, role, call);
+    default: return call.callbackSite == kApiEnter ? enter_launch(thread, role, call) : exit_launch(thread, role, call);
+  }
+}
+
+void on_graph_resource(u32 id, const GraphData& data) {
+  u64 node = 0, original = 0;
+  if (id == kGraphDestroying) return graphs::destroyed(graph_id(data.graph));
+  if (id == kExecDestroying) return graphs::destroyed(exec_id(data.graphExec));
+  if (api.cuptiGetGraphNodeId(data.node, &node)) return;
+  if (id == kNodeCloned) {
+    if (!api.cuptiGetGraphNodeId(data.originalNode, &original)) graphs::node_cloned(node, original);
+  } else if (inside.is_open && !inside.is_graph) {  // the launch is being captured, and will have no record
+    launches::claim(inside.correlation);
+    contexts::capture_found();
+    graphs::node_created(node, inside.path);
+  }
+}
+
+void on_resource(u32 id, const ResourceData& data) {
+  if (id == kContextDestroying) return sampling::context_destroying(data.context), contexts::destroying(data.context);
+  if (id == kModuleLoaded) return sampling::module_loaded(*static_cast<const ModuleData*>(data.resourceDescriptor));
+  on_graph_resource(id, *static_cast<const GraphData*>(data.resourceDescriptor));
+}
+
+}  // namespace
+
+void dispatch(void*, u32 domain, u32 id, const void* data) {
+  if (!is(listening)) return;
+  guarded([&] {
+    if (domain == kDriverDomain)
+      return on_driver_call(roles_by_id[id % roles_by_id.size()], *static_cast<const CallbackData*>(data));
+    if (domain == kNvtxDomain) return nvtx::on_call(id, *static_cast<const NvtxData*>(data));
+    // Another tool's stale handle can switch on callbacks that we never asked for.
+    if (domain == kResourceDomain && std::count(std::begin(kResourceIds), std::end(kResourceIds), id))
+      return on_resource(id, *static_cast<const ResourceData*>(data));
+    if (domain == kStateDomain && id == kFatalError) {
+      const char* message = static_cast<const StateData*>(data)->message;
+      fail(std::string("CUPTI shut itself down: ") + (message ? message : "no reason given"));
+    }
+  });
+}
+
+void enable(void* subscriber, const Roles& roles) {
+  for (auto [id, role] : roles) {
+    roles_by_id.at(id) = Role(role);
+    api.cuptiEnableCallback(1, subscriber, kDriverDomain, id);  // a call that is named but retired is refused
+  }
+  for (u32 id : kResourceIds) PROTON_CHECK(cuptiEnableCallback, 1, subscriber, kResourceDomain, id);
+  api.cuptiEnableCallback(1, subscriber, kStateDomain, kFatalError);  // the first releases of CUDA 12 lack it
+  for (u32 id : {kRangePushA, kRangePushW, kRangePushEx, kRangePop, kDomainPushEx, kDomainPop, kRegisterStringA})
+    PROTON_CHECK(cuptiEnableCallback, 1, subscriber, kNvtxDomain, id);
+}
+
+}  // namespace proton::cupti::callbacks

@@ -1,0 +1,26 @@
+// The contexts that have been given work, and the graph captures under way, during which none may be synchronised.
+#pragma once
+
+#include <string>
+
+#include "core/threads.h"
+#include "cupti/abi.h"
+
+namespace proton::cupti::contexts {
+
+void seen(Context context);
+void destroying(Context context);
+
+// Waits for every context that has been seen. It changes the calling thread's context, so call it on one of ours.
+// Returns why it could not, or nothing.
+std::string synchronize();
+
+void capture_beginning(Thread& thread, const void* stream);
+std::shared_ptr<Capture> capture_ended(const void* stream);
+void capture_found();  // one that began before we listened
+bool is_capturing();
+
+void reset();
+void reset_after_fork();
+
+}  // namespace proton::cupti::contexts

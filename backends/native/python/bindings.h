@@ -1,0 +1,16 @@
+// The parts of the module that Python calls rarely. proton_backends/_native.pyi documents them.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <functional>
+
+namespace proton {
+
+void bind_cupti(nanobind::module_& module);
+
+// Runs a call that a hung device could block, with the GIL released, and says whether it ended in time.
+// Ctrl-C interrupts the wait, and a signal that is ending the process cuts it short.
+bool finishes(double seconds, std::function<void()> call);
+
+}  // namespace proton

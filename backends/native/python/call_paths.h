@@ -1,0 +1,23 @@
+// Python call paths, as `file:line@function` frames. Everything here needs the GIL.
+#pragma once
+
+#include <Python.h>
+
+#include <string>
+#include <vector>
+
+#include "core/paths.h"
+
+namespace proton::call_paths {
+
+// Extends a path by those of a thread's Python frames that it does not hold yet.
+// A scope goes above the function that opens it, so that the lines of that function stand inside the scope.
+PathId extend(PathId path, PyThreadState* thread, bool for_scope);
+
+// Frames whose file name starts with one of these are the profiler's own.
+void hide(std::vector<std::string> prefixes);
+
+// Lets go of the code objects seen so far.
+void release();
+
+}  // namespace proton::call_paths

@@ -1,0 +1,51 @@
+#include "python/interpreter.h"
+
+#include <new>
+
+namespace proton {
+
+void throw_out_of_memory() {
+  PyErr_Clear();
+  throw std::bad_alloc();
+}
+
+bool can_take_gil() {
+#if PY_VERSION_HEX >= 0x030D0000
+  return Py_IsInitialized() && !Py_IsFinalizing();
+#else
+  return Py_IsInitialized() && !_Py_IsFinalizing();
+#endif
+}
+
+Visit::Visit() : gil_(PyGILState_Ensure()), was_collecting_(PyGC_Disable()) {
+  PyErr_Fetch(&type_, &value_, &traceback_);
+}
+
+Visit::~Visit() {
+  PyErr_Restore(type_, value_, traceback_);
+  if (was_collecting_) PyGC_Enable();
+  PyGILState_Release(gil_);
+}
+
+std::string utf8(PyObject* text) {
+  Owned bytes(PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace"));
+  if (!bytes) throw_out_of_memory();
+  return {PyBytes_AS_STRING(bytes.get()), size_t(PyBytes_GET_SIZE(bytes.get()))};
+}
+
+NameId name_of(PyObject* text) {
+  static PyObject* const known = PyDict_New();
+  const bool is_plain = PyUnicode_CheckExact(text);  // a subclass could run any code to hash or compare itself
+  if (PyObject* id = is_plain ? PyDict_GetItem(known, text) : nullptr) return PyLong_AsUnsignedLong(id);
+  const NameId name = names::intern_frame(utf8(text));
+  if (is_plain && name != names::kOverflow)
+    if (Owned id(PyLong_FromUnsignedLong(name)); !id || PyDict_SetItem(known, text, id.get())) PyErr_Clear();
+  return name;
+}
+
+void warn(const char* format, PyObject* first, PyObject* second) {
+  Owned message(PyUnicode_FromFormat(format, first, second));
+  if (!message || !Owned(PyObject_CallOneArg(hooks.warn, message.get()))) PyErr_Clear();
+}
+
+}  // namespace proton

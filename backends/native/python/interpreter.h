@@ -1,0 +1,52 @@
+// The Python functions that the native code calls, and safe ways into the interpreter from a vendor's callback.
+#pragma once
+
+#include <Python.h>
+
+#include <memory>
+#include <string>
+
+#include "core/paths.h"
+
+namespace proton {
+
+// Policy stays in Python. proton_backends/_native.pyi says what each of these does.
+struct Hooks {
+  PyObject *decorate, *parse_key, *convert, *defer, *is_foreign, *warn, *usage_error;
+};
+inline Hooks hooks;
+
+struct Unref {
+  void operator()(PyObject* object) const { Py_DECREF(object); }
+};
+using Owned = std::unique_ptr<PyObject, Unref>;
+
+// For a failed call of the C API that can only have run out of memory. That stops the recording, not the job.
+[[noreturn]] void throw_out_of_memory();
+
+// False from the start of interpreter shutdown, when a thread that asks for the GIL is ended.
+bool can_take_gil();
+
+// Holds the GIL inside a vendor's callback. The collector of cycles is held off, because the destructors that it
+// runs could call the driver again, and an exception that is on its way is kept aside.
+class Visit {
+ public:
+  Visit();
+  ~Visit();
+  Visit(const Visit&) = delete;
+
+ private:
+  PyGILState_STATE gil_;
+  bool was_collecting_;
+  PyObject *type_, *value_, *traceback_;
+};
+
+// A str as UTF-8, with lone surrogates as escapes.
+std::string utf8(PyObject* text);
+
+// The id of a scope's name. Needs the GIL.
+NameId name_of(PyObject* text);
+
+void warn(const char* format, PyObject* first = nullptr, PyObject* second = nullptr);
+
+}  // namespace proton

@@ -1,0 +1,142 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+#include <pthread.h>
+
+#include "core/collector.h"
+#include "core/dump.h"
+#include "core/signals.h"
+#include "core/trace.h"
+#include "core/workers.h"
+#include "cupti/session.h"
+#include "python/bindings.h"
+#include "python/call_paths.h"
+#include "python/scopes.h"
+#include "python/stacks.h"
+#include "python/user_metrics.h"
+
+namespace nb = nanobind;
+
+namespace proton {
+
+bool finishes(double seconds, std::function<void()> call) {
+  constexpr double kStep = 0.05, kSecondsWhenEnding = 1;
+  const Task task(std::move(call));
+  for (double waited = 0; waited < (signals::is_ending() ? std::min(seconds, kSecondsWhenEnding) : seconds);) {
+    if (nb::gil_scoped_release unlocked; task.wait(kStep)) return true;
+    if (PyErr_CheckSignals()) throw nb::python_error();
+    waited += kStep;
+  }
+  return false;
+}
+
+namespace {
+
+const auto without_gil = nb::call_guard<nb::gil_scoped_release>();
+
+std::string path_from(nb::bytes bytes) { return {bytes.c_str(), bytes.size()}; }
+
+void bind_phases(nb::module_& m) {
+  m.def("create_phase", [](bool on_device, bool call_paths, bool follow_threads, bool pc_sampling, nb::bytes trace_path,
+                           u64 origin, bool labels) {
+    const Options options{on_device, call_paths, follow_threads, pc_sampling};
+    const bool is_first = !phases::flags.live;
+    const u32 id =
+        phases::create(options, trace_path.size() ? Trace::create(path_from(trace_path), origin, options, labels) : nullptr);
+    if (is_first) stacks::place_all();
+    return id;
+  });
+  m.def("activate", phases::activate);
+  m.def("deactivate", phases::deactivate);
+  m.def("advance", phases::advance);
+  m.def("release", [](u32 id) {
+    phases::release(id);
+    if (!phases::flags.live) UserMetrics::forget_rules(), call_paths::release();
+  });
+  m.def("dump", dump, without_gil);
+  m.def("awaited", [](u32 id) {
+    std::lock_guard hold(device_lock);
+    const Phase* phase = phases::find(id);
+    return phase ? launches::awaited(*phase) : 0;
+  }, without_gil);
+  m.def("add_metric", [](const std::vector<u32>& ids, PathId path, nb::handle key, nb::handle value) {
+    UserMetrics metric;
+    if (!metric.read(key.ptr(), value.ptr())) throw nb::python_error();
+    metric.record(path, ids);
+  });
+  m.def("fail", fail);
+  m.def("now", now);
+  m.def("set_max_nodes", paths::set_limit);
+}
+
+void bind_threads(nb::module_& m) {
+  m.def("this_thread", [] { return std::pair(reinterpret_cast<uintptr_t>(&threads::current()), threads::current().id); });
+  m.def("lead", [](std::pair<uintptr_t, u32> thread) { threads::lead({reinterpret_cast<Thread*>(thread.first), thread.second}); });
+  m.def("mute", [](bool muted) { return std::exchange(threads::current().muted, muted); });
+  m.def("hide_frames", call_paths::hide);
+}
+
+void bind_collector(nb::module_& m) {
+  m.def("synchronize", [](double seconds) -> std::optional<std::string> {
+    auto failure = std::make_shared<std::string>();
+    if (!finishes(seconds, [=] { *failure = collector.load()->synchronize(); })) return std::nullopt;
+    return *failure;
+  });
+  m.def("flush", [](bool by_force, double seconds) {
+    return finishes(seconds, [=] { by_force ? collector.load()->flush_by_force() : collector.load()->flush(); });
+  });
+  m.def("mark", [] { return collector.load()->mark(); });
+  m.def("delivered", [](u64 mark) { return collector.load()->delivered(mark); });
+  m.def("is_capturing", [] { return collector && collector.load()->is_capturing(); });
+}
+
+void bind_signals(nb::module_& m) {
+  m.def("guard_signal", [](int signal, nb::object save) {
+    static PyObject* const kept = save.release().ptr();
+    signals::guard(signal, [](int received) {
+      if (!can_take_gil()) return;
+      const PyGILState_STATE gil = PyGILState_Ensure();
+      if (!Owned(PyObject_CallFunction(kept, "i", received))) PyErr_WriteUnraisable(kept);
+      PyGILState_Release(gil);
+    });
+  });
+  m.def("unguard_signal", signals::unguard);
+  m.def("set_rescue", [](const std::vector<nb::bytes>& command, const std::vector<nb::bytes>& environment,
+                         std::vector<std::pair<u32, std::string>> recipes) {
+    std::vector<std::string> words, variables;
+    for (const auto& word : command) words.push_back(path_from(word));
+    for (const auto& variable : environment) variables.push_back(path_from(variable));
+    signals::set_rescue(std::move(words), std::move(variables), std::move(recipes));
+  });
+  m.def("is_ending", signals::is_ending);
+  m.def("forward_signal", signals::forward);
+  m.def("stop_forwarding_signal", signals::stop_forwarding);
+}
+
+void lock_all() { device_lock.lock(), host_lock.lock(), table_lock.lock(); }
+void unlock_all() { table_lock.unlock(), host_lock.unlock(), device_lock.unlock(); }
+
+// A child keeps its open scopes and drops everything that records. It makes no call to the vendor's libraries.
+void after_fork_in_child() {
+  unlock_all();
+  signals::reset_after_fork();
+  cupti::reset_after_fork();
+  phases::release_all_after_fork();
+  threads::reset_after_fork();
+}
+
+}  // namespace
+}  // namespace proton
+
+NB_MODULE(_native, m) {
+  using namespace proton;
+  if (!add_scope_functions(m.ptr())) throw nb::python_error();
+  m.def("install", [](nb::object decorate, nb::object parse_key, nb::object convert, nb::object defer,
+                      nb::object is_foreign, nb::object warn, nb::object usage_error) {
+    hooks = {decorate.release().ptr(),   parse_key.release().ptr(), convert.release().ptr(),    defer.release().ptr(),
+             is_foreign.release().ptr(), warn.release().ptr(),      usage_error.release().ptr()};
+  });
+  bind_phases(m), bind_threads(m), bind_collector(m), bind_signals(m), bind_cupti(m);
+  pthread_atfork(lock_all, unlock_all, after_fork_in_child);
+}

@@ -1,0 +1,168 @@
+#include "python/user_metrics.h"
+
+#include <algorithm>
+#include <optional>
+#include <unordered_map>
+
+#include "core/graphs.h"
+#include "core/phases.h"
+
+namespace proton {
+namespace {
+
+// How a stored name has been used so far. Several keys can share one, as "x" and "x (inc)" do.
+struct Usage {
+  NameId metric;
+  std::optional<Rule> rule;
+  Value::Shape shape;
+};
+
+struct Key {
+  Usage* usage;
+  Rule rule;
+};
+
+struct State {
+  PyObject* indices = PyDict_New();  // of `keys`, by the user's spelling
+  std::vector<Key> keys;
+  std::unordered_map<NameId, Usage> usages;
+};
+
+State& state() {
+  static State& made = *new State;
+  return made;
+}
+
+std::optional<Key> find_key(PyObject* spelling) {
+  auto& [indices, keys, usages] = state();
+  if (PyObject* index = PyDict_GetItem(indices, spelling)) return keys[PyLong_AsSize_t(index)];
+  const Owned parsed(PyObject_CallOneArg(hooks.parse_key, spelling));
+  PyObject* name;
+  int rule;
+  if (!parsed || !PyArg_ParseTuple(parsed.get(), "Ui", &name, &rule)) return std::nullopt;
+  const NameId metric = names::intern(utf8(name));
+  const Key key{&usages.try_emplace(metric, Usage{metric}).first->second, Rule(rule)};
+  const Owned index(PyLong_FromSize_t(keys.size()));
+  keys.push_back(key);
+  if (!index || PyDict_SetItem(indices, spelling, index.get())) return std::nullopt;
+  return key;
+}
+
+bool read_number(PyObject* object, Number& number) {
+  if (PyFloat_CheckExact(object)) return number.real = PyFloat_AS_DOUBLE(object), number.has_real = true;
+  if (!PyLong_CheckExact(object)) return false;
+  int overflow;
+  number.whole = PyLong_AsLongLongAndOverflow(object, &overflow);
+  if (!overflow) return true;
+  number.whole = PyLong_AsUnsignedLongLong(object);
+  if (!PyErr_Occurred()) return true;
+  return PyErr_Clear(), number.whole = 0, false;
+}
+
+// Takes plain ints, floats and strs, and lists of such numbers. Python converts or refuses the rest.
+bool read_plain(PyObject* object, Value& value) {
+  if (read_number(object, value.number)) return true;
+  if (PyUnicode_CheckExact(object)) return value.shape = Value::Shape::kText, value.text = utf8(object), true;
+  if (!PyList_CheckExact(object)) return false;
+  value.shape = Value::Shape::kList;
+  value.list.assign(PyList_GET_SIZE(object), {});
+  for (size_t i = 0; i < value.list.size(); i++)
+    if (!read_number(PyList_GET_ITEM(object, i), value.list[i])) return false;
+  return true;
+}
+
+bool agrees(Usage& usage, const Value& value, PyObject* key) {
+  if (!usage.rule) usage.rule = value.rule, usage.shape = value.shape;
+  const char* const rules[] = {"inclusive", "exclusive", "a property"};
+  if (usage.rule != value.rule)
+    return PyErr_Format(hooks.usage_error, "the metric %R is %s here but was %s before%s; give each name one rule", key,
+                        rules[u8(value.rule)], rules[u8(*usage.rule)],
+                        usage.shape == Value::Shape::kText || value.shape == Value::Shape::kText
+                            ? " (a string is always a property)"
+                            : "");
+  if (usage.shape != value.shape && value.rule != Rule::kProperty)
+    return PyErr_Format(hooks.usage_error, "the metric %R is given both numbers and lists; use two names", key);
+  return true;
+}
+
+// Needs host_lock. A scope on the autograd thread belongs to the capture of the thread that it works for.
+Capture* capture_of(const Thread& thread) {
+  const Thread* leader = thread.is_foreign == true ? threads::leader_of(thread) : nullptr;
+  return thread.capture ? thread.capture.get() : leader ? leader->capture.get() : nullptr;
+}
+
+void add(const Values& values, PathId path, FlatMap<MetricKey, Value>& sums) {
+  for (const Value& value : values) sums[{{path}, value.metric}].update(value);
+}
+
+}  // namespace
+
+bool UserMetrics::read(PyObject* spelling, PyObject* object) {
+  const auto key = find_key(spelling);
+  if (!key) return false;
+  Value value;
+  if (!read_plain(object, value)) {
+    const Owned plain(PyObject_CallFunctionObjArgs(hooks.convert, spelling, object, nullptr));
+    if (!plain) return false;
+    if (plain.get() == Py_None) return on_device_.emplace_back(Py_NewRef(spelling), Py_NewRef(object)), true;
+    if (!read_plain(plain.get(), value = {})) return PyErr_Format(PyExc_TypeError, "bad value for %R", spelling);
+  }
+  value.metric = key->usage->metric;
+  value.rule = value.shape == Value::Shape::kText ? Rule::kProperty : key->rule;
+  if (!agrees(*key->usage, value, spelling)) return false;
+  values_.push_back(std::move(value));
+  return true;
+}
+
+bool UserMetrics::read(PyObject* mapping) {
+  if (mapping == Py_None) return true;
+  const Owned dict(PyDict_Check(mapping) ? Py_NewRef(mapping) : PyDict_New());
+  if (dict.get() != mapping && !PyObject_HasAttrString(mapping, "keys"))
+    return PyErr_Format(PyExc_TypeError, "metrics must be a dict of names and values, not %s", Py_TYPE(mapping)->tp_name);
+  if (!dict || (dict.get() != mapping && PyDict_Update(dict.get(), mapping))) return false;
+  values_.reserve(PyDict_GET_SIZE(dict.get()));
+  PyObject *key, *value;
+  for (Py_ssize_t at = 0; PyDict_Next(dict.get(), &at, &key, &value);)
+    if (!read(Owned(Py_NewRef(key)).get(), Owned(Py_NewRef(value)).get())) return false;
+  return true;
+}
+
+void UserMetrics::record(PathId path, Span* span) const {
+  if (values_.empty() && on_device_.empty()) return;
+  const Thread& thread = threads::current();
+  if (span && phases::is(phases::flags.tracing)) {
+    std::string members;
+    for (const Value& value : values_) json::append(members, json::Text{names::text(value.metric)}, ':', value, ',');
+    std::lock_guard hold(host_lock);
+    span->metrics += members;
+  }
+  std::vector<u32> waiting;
+  std::unique_lock hold(host_lock);
+  Capture* const capture = capture_of(thread);
+  if (capture) add(values_, path, capture->metrics);
+  for (Phase* phase : phases::active()) {
+    if (capture && phase->options.on_device) continue;
+    add(values_, path, phase->metrics);
+    if (!on_device_.empty()) waiting.push_back(phase->id);
+  }
+  hold.unlock();
+  for (auto& [key, tensor] : on_device_) {
+    const Owned ids(PyList_New(0));
+    for (u32 id : waiting)
+      if (Owned item(PyLong_FromUnsignedLong(id)); ids && item) PyList_Append(ids.get(), item.get());
+    if (PyErr_Occurred() || !Owned(PyObject_CallFunction(hooks.defer, "OOIO", key.get(), tensor.get(), path, ids.get())))
+      return;  // the caller raises it
+  }
+}
+
+void UserMetrics::record(PathId path, const std::vector<u32>& ids) const {
+  std::lock_guard hold(host_lock);
+  for (u32 id : ids)
+    if (Phase* phase = phases::find(id)) add(values_, path, phase->metrics);
+}
+
+void UserMetrics::forget_rules() {
+  for (auto& [metric, usage] : state().usages) usage.rule.reset();
+}
+
+}  // namespace proton
