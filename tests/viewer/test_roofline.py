@@ -113,7 +113,7 @@ def test_v9_unknown_peaks_are_a_dash_until_supplied(ask, devices):
     tree = profile(kernel("k", MS, flops16=1e11, bytes=10**6), devices=devices)
     assert rates(ask, tree)["k"] == approx([100, 1, None, None])
     text = ask("view", tree, "-m", "tflop/s,util")
-    assert text.line(" k").split()[:2] == ["100", "-"] and "--peak" in text.out
+    assert text.line(" k").split()[:2] == ["100.000", "-"] and "--peak" in text.out
     assert rates(ask, tree, "--peak", "flops16=400T,bytes=2e9")["k"] == approx([100, 1, 0.5, "memory"])
 
 

@@ -220,3 +220,12 @@ def test_an_ascii_stream_gets_ascii(saved, output):
     path, environment = saved(profile(scope("é", kernel("k", 1)))), os.environ | {"PYTHONIOENCODING": "ascii"}
     text = subprocess.run([*COMMAND, "view", path, *output], capture_output=True, env=environment, check=True).stdout
     assert text.isascii() and b"e9" in text and (output or b"`- k" in text)
+
+
+def test_an_empty_profile_says_so(ask):
+    assert "Nothing was recorded" in ask("view", profile()).out
+
+
+def test_a_name_that_could_not_be_demangled_still_reads(ask):
+    tree = profile(kernel("_ZN5aiter7rmsnormIDF16bLi256EEEvPT_", 3), kernel("_Z3addPDF16b", 2), kernel("_Z99x", 1))
+    assert re.findall("─ (.*)", ask("view", tree).out) == ["aiter::rmsnorm<…>", "add", "_Z99x"]

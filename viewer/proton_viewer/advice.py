@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from proton_py.model import CAPTURED_AT
-from proton_py.rules import CALLS, COUNT, CPU_TIME, IDLE_BEFORE, NUM_SAMPLES, SYNC_TIME, TIME, Number
+from proton_py.rules import CALLS, COUNT, CPU_TIME, IDLE_BEFORE, NUM_SAMPLES, SYNC_TIME, TIME, Number, without_unit
 
 from . import facts, names, samples
 from .roofline import Roofline
@@ -108,16 +108,19 @@ def _idle(run: _Run) -> _Found:
     subject = f"GPU {device[1]}" if len(busy) > 1 else "The GPU"
     evidence = f"{subject} is idle for {share(idle, run.active)} of {duration(run.active)}"
     gaps = run.tree.numbers(IDLE_BEFORE)
+    columns = ",".join(without_unit(name) for name in (IDLE_BEFORE, CPU_TIME) if name in run.tree.rules)
+    look = f": `view -m {columns}`." if columns else ", by putting scopes around its steps."
     node = run.narrowed(gaps, 0, 0.4) or max(run.tree.children(0), key=gaps.__getitem__, default=0)
     if node and gaps[node] >= 0.1 * idle:
-        evidence += f"; {duration(gaps[node])} of gaps end with a launch in {run.place(node)}."
-        advice, path = "See what the host does before it: `view -m idle_before,cpu_time`.", run.tree.path(node)
+        where = "of" if run.tree.kinds[node] in DEVICE_WORK else "in"
+        evidence += f"; {duration(gaps[node])} of gaps end with a launch {where} {run.place(node)}."
+        advice, path = "See what the host does before it" + look, run.tree.path(node)
     elif IDLE_BEFORE in run.tree.rules and gaps[0] < 0.5 * idle:
         evidence += f", of which only {duration(gaps[0])} lies between its first and last work."
         advice, path = "Start the recording after the set-up.", ()
     else:
         evidence += f", busy for {duration(busy[device])}."
-        advice, path = "The host is the limit: look at its time with `view -m cpu_time`.", ()
+        advice, path = "See where the host spends its time" + look, ()
     yield idle / run.active, Finding("idle", evidence, advice, path)
 
 

@@ -65,11 +65,11 @@ class Metrics:
         """The columns that answer "where did the time go?", the most telling first."""
         tree = self.tree
         if not tree.origin.numbers(TIME)[0]:
-            for name in sorted(tree.rules, key=lambda name: (name != NUM_SAMPLES, name != CPU_TIME)):
+            for name in sorted(tree.rules, key=lambda name: (name != NUM_SAMPLES, name != CPU_TIME, name == CALLS)):
                 if (column := self._stored(name)).additive and number(column.total):
                     bare = "cpu_time" if name == CPU_TIME else name
                     first = self.titled("cpu_time/ns", "host time") if name == CPU_TIME else self.column(name)
-                    calls = [self.column(CALLS)] if CALLS in tree.rules else []
+                    calls = [self.column(CALLS)] if CALLS in tree.rules and name != CALLS else []
                     return [first, self.titled(f"{bare}/%", "share"), *calls]
         if TIME not in tree.rules:
             return Metrics(tree.knowing({TIME: Rule.INCLUSIVE}), {}).defaults()
@@ -120,10 +120,11 @@ class Metrics:
         if column.style != "duration" or unit.lower() not in NS_PER_UNIT:
             units = f"{', '.join(NS_PER_UNIT)} or %" if column.style == "duration" else "only %"
             raise UsageError(f"no unit {unit!r} for the metric {inner!r}; it takes {units}")
-        if (factor := NS_PER_UNIT[unit.lower()]) > 1:
-            values = [value / factor if is_number(value) else None for value in column.values]
-            column = column._replace(values=values, total=column.total / factor if is_number(column.total) else None)
-        return column._replace(style="plain")
+        if (factor := NS_PER_UNIT[unit.lower()]) == 1:
+            return column._replace(style="plain")
+        values = [value / factor if is_number(value) else None for value in column.values]
+        total = column.total / factor if is_number(column.total) else None
+        return column._replace(values=values, total=total, style="decimal")
 
     def stored_name(self, asked: str) -> str | None:
         """Tries the exact name, then without the unit, then in any case, then a user's metric that was renamed."""
@@ -168,10 +169,10 @@ class Metrics:
                 return None
             factor = _RATE_FACTORS[rate[1]]
             values = _ratios([amount / factor or None for amount in roofline.total(work)], roofline.seconds)
-            return Column("", "", values, total=values[0], better=1)
+            return Column("", "", values, "decimal", total=values[0], better=1)
         if asked == "intensity" and "intensity" in self.derived_names():
             values = _ratios([amount or None for amount in roofline.total(FLOPS)], roofline.total(BYTES))
-            return Column("", "", values, total=values[0], better=1)
+            return Column("", "", values, "decimal", total=values[0], better=1)
         if asked == "util":
             values = roofline.utilisation if roofline.metrics else [None] * len(tree)
             return Column("", "", values, "fraction", total=values[0], better=1)

@@ -38,8 +38,9 @@ class Grid:
         if screen.colour and columns[0].base is not None:
             for column, group in zip(columns, groups, strict=False):
                 self._paint_changes(column, group[2 if len(group) > 1 else 0])
+        tight = any(len(line.guide) > room // 2 for line in lines)  # two cells to a level, where three leave no room
         heading = heading or (printable(f"of {columns[0].title}") if columns[0].base is not None else "")
-        rows = zip(*table, [heading, *(self._name(line, room) for line in lines)], strict=True)
+        rows = zip(*table, [heading, *(self._name(line, room, tight) for line in lines)], strict=True)
         drawn = ["  ".join(row).rstrip() for row in rows]
         return [screen.paint(drawn[0], "bold"), *drawn[1:]]
 
@@ -77,9 +78,9 @@ class Grid:
             if at and len(bare := text.strip()) > 1 and bare[0] in "+-":
                 cells[at] = self._screen.paint(text, "green" if (bare[0] == "+") == (column.better > 0) else "red")
 
-    def _name(self, line: Line, room: int) -> str:
+    def _name(self, line: Line, room: int, tight: bool) -> str:
         paint, guide = self._screen.paint, line.guide
-        if len(guide) > room // 2:
+        if tight:
             guide = "".join(guide[at : at + 2] for at in range(0, len(guide), 3))
         if len(guide) > room // 2:  # too deep to indent: say the depth
             guide = f"{line.depth}…{guide[-(room // 4 * 2 - 6) :]}"

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Mapping
+from functools import reduce
+from itertools import chain
 from typing import Any
 
 from proton_py.builder import TreeBuilder
 from proton_py.errors import UsageError
+from proton_py.metrics import is_sample_column
 from proton_py.rules import (
     CALLS,
     COUNT,
     CPU_TIME,
     DEVICE_ID,
     DEVICE_TYPE,
-    LAUNCH_SHAPE,
     MAX_TIME,
     MIN_TIME,
     NUM_SAMPLES,
@@ -42,45 +44,70 @@ def listed_nodes(tree: Tree) -> list[int]:
 
 def by_kernel(tree: Tree, callers: Callable[[str], bool] | None = None) -> Tree:
     """A root with one child for each kernel and device. With `callers`, the matching ones with their paths inverted."""
+    groups: dict[Hashable, list[int]] = {}
+    for index in listed_nodes(tree):
+        if callers is None or callers(tree.names[index]):
+            own = tree.own[index]
+            key = (tree.names[index], tree.kinds[index], own.get(DEVICE_TYPE), own.get(DEVICE_ID), callers and index)
+            groups.setdefault(key, []).append(index)
     builder, rules = TreeBuilder(), {**tree.rules, MIN_TIME: Rule.MIN, MAX_TIME: Rule.MAX}
     work = list(work_metrics(tree).values())
     rate_ns: dict[int, Number] = {}  # a kernel's rates leave out the call paths that declare no work
-    for index in listed_nodes(tree):
-        if callers and not callers(tree.names[index]):
-            continue
-        device = tree.device(index)
-        node = builder.child(0, tree.names[index], tree.kinds[index], device)
+    for members in groups.values():
+        first, device = members[0], tree.device(members[0])
+        node = builder.child(0, tree.names[first], tree.kinds[first], device)
         if device:
             builder.add_all(node, {DEVICE_TYPE: device[0], DEVICE_ID: device[1]})
         if callers:
-            path = [(tree.names[above], tree.kinds[above]) for above in tree.ancestors(index)]
+            path = [(tree.names[above], tree.kinds[above]) for above in tree.ancestors(first)]
             for name, kind in path or [(NO_CALLER, "scope")]:
                 node = builder.child(node, name, kind)
-        longest = number(tree.own[index].get(MAX_TIME)) >= number(builder.own(node).get(MAX_TIME))
-        values = list(_values(tree, index, work))
-        for metric, value in values:
-            if longest or metric not in LAUNCH_SHAPE:
-                builder.add(node, metric, value, rules[metric])
-        if work and not any(value for metric, value in values if metric in work):
-            rate_ns[node] = rate_ns.get(node, 0) - number(tree.own[index].get(TIME))
+        tables: list[Mapping[str, Any]] = [tree.own[index] for index in members]
+        if not tree.on_cpu:
+            tables = (
+                [_with_surroundings(tree, index, work) for index in members] if work or NUM_SAMPLES in rules else tables
+            )
+            tables = _with_extremes(tables)
+        for metric in dict.fromkeys(chain.from_iterable(tables)):
+            values = [table[metric] for table in tables if metric in table]
+            builder.add(node, metric, _combined(values, rules[metric]), rules[metric])
+        if work:
+            unrated = sum(number(table.get(TIME)) for table in tables if not any(map(table.get, work)))
+            rate_ns[node] = rate_ns.get(node, 0) - unrated
     return built(builder, tree, rate_ns).knowing(rules)
 
 
-def _values(tree: Tree, index: int, work: list[str]) -> Iterator[tuple[str, Any]]:
-    """What one call path adds to its kernel: its own values, its samples, and the work of a scope that is all it."""
-    own = tree.own[index]
-    yield from own.items()
-    if tree.on_cpu:
-        return
+def _with_surroundings(tree: Tree, index: int, work: list[str]) -> Mapping[str, Any]:
+    """A kernel's own values, with the samples of its lines and the work of each scope that holds nothing else."""
+    own, more = tree.own[index], []
     for below in range(index + 1, tree.ends[index]):
         if tree.kinds[below] == "line":
-            yield from ((name, value) for name, value in tree.own[below].items() if tree.rules[name].propagates)
-    if MAX_TIME not in own and TIME in own:  # Triton's Proton keeps no extremes, and a single launch is its own
-        yield from dict.fromkeys((MIN_TIME, MAX_TIME), own[TIME] if own.get(COUNT) == 1 else None).items()
-    for above in tree.ancestors(index) if work and own.get(TIME) else ():
-        if tree.totals(TIME)[above] != own[TIME] or tree.rate_ns.get(above):
-            break
-        yield from ((metric, tree.own[above][metric]) for metric in work if metric in tree.own[above])
+            more += [(name, value) for name, value in tree.own[below].items() if is_sample_column(name)]
+    if work and (time := own.get(TIME)):
+        times = tree.totals(TIME)
+        while (index := tree.parents[index]) and times[index] == time and not tree.rate_ns.get(index):
+            more += [(metric, tree.own[index][metric]) for metric in work if metric in tree.own[index]]
+    values = dict(own) if more else own
+    for metric, value in more:
+        values[metric] = tree.rules[metric].combine(values[metric], value) if metric in values else value
+    return values
+
+
+def _with_extremes(tables: list[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """Puts the longest launch last, so that its shape is kept. A file with no extremes still has single launches."""
+    bare = [table for table in tables if MAX_TIME not in table and TIME in table]
+    singles = [table[TIME] for table in bare if table.get(COUNT) == 1]
+    times = singles if len(singles) == len(bare) else [None]
+    extremes = [dict.fromkeys((MIN_TIME, MAX_TIME), time) for time in times]
+    return [*extremes, *sorted(tables, key=lambda table: number(table.get(MAX_TIME)))]
+
+
+def _combined(values: list[Any], rule: Rule) -> Any:
+    if rule is Rule.PROPERTY:
+        return values[-1]
+    if set(map(type, values)) <= {int, float}:  # the usual case, many times faster without the rule
+        return min(values) if rule is Rule.MIN else max(values) if rule is Rule.MAX else sum(values)
+    return reduce(rule.combine, values)
 
 
 def top(tree: Tree, query: Query, callers: str | None = None) -> Sheet:

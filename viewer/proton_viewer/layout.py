@@ -124,12 +124,12 @@ class Layout:
         def offer(parent: int, rank: int, least: float = 0) -> None:
             entries = self._entries(parent)
             if rank < len(entries):
-                weight = weights[entries[rank].node]
+                weight = sum(weights[entry.node] for entry in entries[rank : rank + 3])  # what its group would hide
                 if not sheet.rooted and not parent and sheet.columns[0].additive is False:
                     weight = weights[0]  # a list keeps its own order
                 if weight >= _LEAST_SHARE * weights[0] or least or not (rank or parent):
                     # The tenth of many like layers tells less than the inside of the first.
-                    heapq.heappush(heap, (-max(weight / (1 + rank * rank / 8), least), parent, rank))
+                    heapq.heappush(heap, (-max(weight / (1 + rank * rank / 4), least), parent, rank))
 
         offer(0, 0)
         spine = 0  # the end of the heaviest path, which is followed further than its weight alone would earn

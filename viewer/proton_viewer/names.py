@@ -74,6 +74,8 @@ def label(name: str, kind: str, room: int, format: str | None = None) -> str:
     if frame := frame_of(name, kind):
         parts = {**frame._asdict(), "file": file_name(frame.path)}
         name = FRAME_FORMATS[format or "file_function_line"].format_map(parts)
+        if len(name) > room and format is None:
+            name = f"{parts['file']}:{frame.line}"
     elif kind == "kernel":
         for name in _shorter_forms(name):  # noqa: B020 - the first that fits, else the last
             if len(name) <= room:
@@ -104,6 +106,7 @@ class Labeller:
 
 def _shorter_forms(name: str) -> Iterator[str]:
     """A C++ kernel's name without its signature, then namespaces, constants, scalar types and inner templates."""
+    name = _leading_names(name) or name
     if len(name) > _LONGEST_SHORTENED or not (name.endswith(")") or "::" in name or "<" in name):
         yield name
         return
@@ -118,6 +121,19 @@ def _shorter_forms(name: str) -> Iterator[str]:
         yield (name := dull.sub("", name).replace("<, ", "<").replace("<>", ""))
     for depth in (3, 2, 1):
         yield _to_template_depth(name, depth)
+
+
+def _leading_names(name: str) -> str | None:
+    """What can be read of a name that is still mangled, as those with types newer than the system's demangler are."""
+    if not (start := re.match(r"_ZN?", name)):
+        return None
+    at, parts = start.end(), []
+    while length := re.compile(r"\d{1,4}").match(name, at):
+        at = length.end() + int(length[0])
+        parts.append(name[length.end() : at])
+        if start[0] == "_Z":
+            break
+    return "::".join(parts) + ("<…>" if name[at : at + 1] == "I" else "") if parts and at <= len(name) else None
 
 
 def _to_template_depth(name: str, deepest: int) -> str:

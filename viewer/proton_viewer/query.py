@@ -85,6 +85,8 @@ def view(tree: Tree, query: Query) -> Sheet:
     metrics = Metrics(result.tree, query.peaks)
     columns = metrics.columns(query.metrics) or metrics.defaults()
     notes = result.notes + peak_notes(metrics, columns, bool(query.metrics))
+    if len(tree) == 1:
+        notes.append("Nothing was recorded: no scope was entered and no device did any work.")
     for name in metrics.roofline.metrics.values():
         if any(number(own[name]) < 0 for own in result.tree.own if name in own):
             warnings.append(

@@ -30,19 +30,24 @@ def percent(value: Number) -> str:
 def share(part: Number, whole: Number) -> str:
     """A share for use in a sentence."""
     value = 100 * part / whole
+    if 99.95 <= value < 100:
+        return ">99.9%"
     return percent(value) if value < 9.95 or 99.5 <= value < 99.95 else f"{value:.0f}%"
 
 
+def decimal(value: Number) -> str:
+    """Three decimals, unless the value is tiny or huge."""
+    return f"{value:.3f}" if not value or 0.001 <= abs(value) < 1e15 else f"{value:.2e}"
+
+
 def plain(value: Number) -> str:
-    """Whole numbers are exact, and other numbers have three decimals unless they are tiny or huge."""
-    if isinstance(value, int) or (value.is_integer() and abs(value) <= 2**53):
-        return str(int(value))
-    return f"{value:.3f}" if 0.01 <= abs(value) < 1e15 else f"{value:.2e}"
+    """Whole numbers are exact."""
+    return str(int(value)) if isinstance(value, int) or (value.is_integer() and abs(value) <= 2**53) else decimal(value)
 
 
 def cell(value: Value, style: str, signed: bool = False) -> str:
-    """A value in a column of the style `duration`, `percent`, `fraction`, `rate` or `plain`."""
-    if value is None:
+    """A value in a column of the style `duration`, `percent`, `fraction`, `rate`, `decimal` or `plain`."""
+    if value is None or (isinstance(value, float) and not abs(value) < 1e306):  # a ratio may have overflowed
         return UNKNOWN
     if isinstance(value, str):
         return value
@@ -52,6 +57,8 @@ def cell(value: Value, style: str, signed: bool = False) -> str:
         text = duration(value)
     elif style in ("percent", "fraction"):
         text = percent(value if style == "percent" else 100 * value)
+    elif style == "decimal":
+        text = decimal(value)
     else:
         text = three_digits(value) if style == "rate" and abs(value) >= 0.1 else plain(value)
     return "+" + text if signed and value > 0 else text

@@ -27,7 +27,7 @@ function percent(value) {
 function plain(value) {
   const size = Math.abs(value);
   if (Number.isInteger(value) && size <= 2 ** 53) return String(value);
-  return size >= 0.01 && size < 1e15 ? fixed(value, 3) : value.toExponential(2).replace(/e([+-])(\d)$/, (_, sign, digit) => `e${sign}0${digit}`);
+  return size >= 0.001 && size < 1e15 ? fixed(value, 3) : value.toExponential(2).replace(/e([+-])(\d)$/, (_, sign, digit) => `e${sign}0${digit}`);
 }
 
 // An integer past 2^53 arrives as its digits in a list of one.
