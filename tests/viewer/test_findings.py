@@ -8,6 +8,7 @@ from viewer.trees import MS, US, frame, kernel, line, profile, scope, training
 SECOND = {"wall_time_ns": 1000 * MS}
 FULL = {"run": SECOND, "busy_ns": {"CUDA": {"0": 900 * MS}}}
 BIG = kernel("big", 900 * MS, grid=[4096, 1, 1])
+STILL_IN_THE_TOTALS = ("unattributed_records", "overflowed_scopes", "late_records", "dropped_trace_events")
 
 
 def idle(busy, **run):
@@ -74,7 +75,7 @@ CASES = {  # kind: a profile that shows it, the evidence, the path, and a profil
         profile(BIG, losses={"dropped_records": 1200, "untimed_records": 1, "late_records": 0}),
         "Records were lost (1,200 dropped records, 1 untimed record), so the totals are too low.",
         "",
-        profile(BIG, losses={"dropped_records": 0, "unattributed_records": 3}),
+        profile(BIG, losses={"dropped_records": 0, **dict.fromkeys(STILL_IN_THE_TOTALS, 3)}),
     ),
 }
 

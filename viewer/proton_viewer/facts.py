@@ -12,8 +12,8 @@ from .text import cut, printable
 from .tree import Device, Tree, number
 from .units import counted, duration, share
 
-# Counts of what was recorded in full, but could not be placed.
-_NOT_LOST = ("unattributed_records", "overflowed_scopes")
+# The totals hold these in full. What they lack is their place in the tree, in the busy time, or in the timeline.
+_NOT_LOST = ("unattributed_records", "overflowed_scopes", "late_records", "dropped_trace_events")
 
 
 def device_facts(tree: Tree, device: Device | None) -> dict[str, Any]:
