@@ -116,3 +116,11 @@ def test_source_sums_call_paths_and_keeps_samples_that_have_no_line(ask):
     assert found == {"k": 10, "k/a.cu:1@f": 6, "k/(no line information)": 4}
     assert "no sampled kernel" in ask("source", tree, "zzz").refusal
     assert "-m pcsampling" in ask("source", thousand()).refusal
+
+
+def test_on_the_cpu_a_scopes_calls_add_up_over_its_callers(ask):
+    first, second = host_scope("f", 60, calls=2), host_scope("f", 30, calls=1)
+    tree = profile(host_scope("a", 1, first, calls=7), host_scope("b", 1, second, calls=7))
+    outcome = ask("top", tree, "--callers", "f", "--json")
+    assert outcome.column("calls") == {"f": 3, "f/a": 2, "f/b": 1}
+    assert outcome.column("avg_time/ns")["f"] == 30

@@ -51,6 +51,8 @@ def by_kernel(tree: Tree, callers: Callable[[str], bool] | None = None) -> Tree:
             key = (tree.names[index], tree.kinds[index], own.get(DEVICE_TYPE), own.get(DEVICE_ID), callers and index)
             groups.setdefault(key, []).append(index)
     builder, rules = TreeBuilder(), {**tree.rules, MIN_TIME: Rule.MIN, MAX_TIME: Rule.MAX}
+    if tree.on_cpu and CALLS in rules:
+        rules[CALLS] = Rule.INCLUSIVE  # a scope's calls are the sum over its callers, as a kernel's launches are
     work = list(work_metrics(tree).values())
     rate_ns: dict[int, Number] = {}  # a kernel's rates leave out the call paths that declare no work
     for members in groups.values():
