@@ -39,7 +39,6 @@ class Grid:
             for column, group in zip(columns, groups, strict=False):
                 self._paint_changes(column, group[2 if len(group) > 1 else 0])
         tight = any(len(line.guide) > room // 2 for line in lines)  # two cells to a level, where three leave no room
-        heading = heading or (printable(f"of {columns[0].title}") if columns[0].base is not None else "")
         rows = zip(*table, [heading, *(self._name(line, room, tight) for line in lines)], strict=True)
         drawn = ["  ".join(row).rstrip() for row in rows]
         return [screen.paint(drawn[0], "bold"), *drawn[1:]]

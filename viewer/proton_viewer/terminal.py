@@ -44,12 +44,13 @@ def render(sheet: Sheet, screen: Screen, query: Query, look: Look) -> str:
     # Findings are about the whole run, and would not match the numbers of a part.
     plain = sheet.rooted and not (sheet.base or query.metrics or query.include or query.exclude)
     found = _findings(sheet.tree, query, screen) if plain else []
-    budget = max(screen.lines - len(head) - len(notes) - len(found) - 6, _LEAST_ROWS)
+    caption = paragraphs([f"{sheet.columns[0].title}, new minus base:"], screen, "bold") if sheet.base else []
+    budget = max(screen.lines - len(head) - len(caption) - len(notes) - len(found) - 6, _LEAST_ROWS)
     layout = Layout(sheet, None if look.everything else budget)
     grid = Grid(
         sheet, screen, look.format, optional=0 if query.metrics else len(sheet.columns) - (1 if sheet.base else 2)
     )
-    rows = grid.draw(list(layout.lines()))
+    rows = caption + grid.draw(list(layout.lines()))
     if layout.folded:
         notes += paragraphs(["Rows are folded to fit; --all shows every row, and -i REGEX one part."], screen, "dim")
     blocks = (head, rows + notes, _sorted_rows(sheet, screen, look) if look.also_sorted else [], found)
