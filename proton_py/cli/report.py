@@ -30,7 +30,7 @@ def execute(args: argparse.Namespace) -> int:
         if os.path.realpath(path) == os.path.realpath(args.output):
             raise UsageError(f"the report would replace the profile {path}; give -o another name")
     files = None if args.no_source else SourceFiles(args.source_dir)
-    base = (viewing.read([args.base]), viewing.title_of([args.base])) if args.base else None
+    base = None if args.base is None else (viewing.read([args.base]), viewing.title_of([args.base]))
     text = page.render(viewing.read(args.files), viewing.title_of(args.files), asked, files, base)
     with replacing(args.output) as file:
         file.write(text.encode())

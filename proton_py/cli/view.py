@@ -9,6 +9,7 @@ from proton_viewer import compare, query, terminal
 from proton_viewer.sheet import Sheet
 from proton_viewer.text import Screen
 
+from ..errors import UsageError
 from . import viewing
 
 
@@ -31,6 +32,8 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def show(args: argparse.Namespace) -> Sheet | None:
+    if args.list and args.csv:
+        raise UsageError("--list has no CSV form; use --json")
     asked = viewing.query_of(args)
     tree = viewing.read(args.files)
     if args.list:

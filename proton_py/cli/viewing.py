@@ -66,8 +66,8 @@ def query_of(args: argparse.Namespace) -> Query:
     given = vars(args)
     query = Query(
         metrics=given.get("metrics") or (),
-        include=_any_of(args.include),
-        exclude=_any_of(args.exclude),
+        include=args.include or (),
+        exclude=args.exclude or (),
         threshold=given.get("threshold"),
         depth=given.get("depth"),
         peaks=parse_peaks(given.get("peak", ())),
@@ -75,10 +75,6 @@ def query_of(args: argparse.Namespace) -> Query:
     )
     query.check()
     return query
-
-
-def _any_of(patterns: Sequence[str] | None) -> str | None:
-    return "|".join(patterns) if patterns else None
 
 
 @contextlib.contextmanager

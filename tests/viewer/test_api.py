@@ -38,6 +38,7 @@ def test_each_function_answers_as_its_command(ask, saved):
             ("view", path, "-m", "time/ms,util", "-e", "mlp", "-d3"),
         ),
         (proton_viewer.top(path, ["count"], callers="vector"), ("top", path, "-m", "count", "--callers", "vector")),
+        (proton_viewer.view(path, include=["mlp", "loss"]), ("view", path, "-i", "mlp", "-i", "loss")),
         (proton_viewer.diff(base, path), ("diff", base, path)),
         (proton_viewer.source(path, "soft"), ("source", path, "soft")),
     ]
@@ -64,6 +65,13 @@ def test_mistakes_raise():
         proton_viewer.findings(thousand(), peaks={"bytes": "fast"})
     with pytest.raises(TypeError, match="unknown option 'exlude'"):
         proton_viewer.top(thousand(), exlude="a")
+    with pytest.raises(TypeError, match="include takes a str"):
+        proton_viewer.view(thousand(), include=re.compile("gemm"))
+
+
+def test_options_that_would_do_nothing_are_refused(ask, tmp_path):
+    assert "use --json" in ask("view", thousand(), "--list", "--csv").refusal
+    assert "No such file" in ask("report", thousand(), "--base", "", "-o", tmp_path / "out.html").refusal
 
 
 def test_the_report_never_replaces_its_input(ask, saved, tmp_path):

@@ -44,6 +44,12 @@ def test_include_keeps_what_is_above_and_below_a_match(ask):
     }
 
 
+def test_repeated_patterns_do_not_reach_into_each_other(ask):
+    assert list(times(ask, thousand(), "-i", "(?i)INIT", "-i", "RELU")) == ["ROOT", "init"]
+    assert times(ask, thousand(), "-e", "(i)nit", "-e", r"(?i)E(M)\1")["ROOT"] == 200
+    assert "'(a' is not a regular expression" in ask("view", thousand(), "-i", "(a", "-i", "b)").refusal
+
+
 def test_v3_exclude_then_include_then_threshold_then_depth(ask):
     options = ("-i", "ward", "-e", "backward", "-t", "300")
     assert times(ask, thousand(), *options) == {"ROOT": 600, "forward": 600, "forward/gemm": 400}

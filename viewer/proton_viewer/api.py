@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
@@ -26,8 +26,8 @@ Source: TypeAlias = Profile | str | os.PathLike[str]
 
 
 class Options(TypedDict, total=False):
-    include: str | None
-    exclude: str | None
+    include: str | Sequence[str] | None
+    exclude: str | Sequence[str] | None
     threshold: float | None
     depth: int | None
     peaks: Mapping[str, float] | None
@@ -134,9 +134,17 @@ def _query(metrics: str | Sequence[str], options: Options) -> Query:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unknown option {min(unknown)!r}; choose from {', '.join(Options.__annotations__)}")
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    asked = Query([metrics] if isinstance(metrics, str) else list(metrics), **given)
+    given |= {name: _words(given[name], name) for name in ("include", "exclude") if name in given}
+    asked = Query(_words(metrics, "metrics"), **given)
     asked.check()
     return asked
+
+
+def _words(given: object, name: str) -> list[str]:
+    words: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(word, str) for word in words):
+        raise TypeError(f"{name} takes a str or a list of them, not {given!r}")
+    return words
 
 
 def _table(sheet: Sheet, asked: Query, profile: Source, base: Source | None = None) -> Table:

@@ -189,9 +189,9 @@ class Metrics:
         stored = list(dict.fromkeys(without_unit(name) for name in self.tree.rules))
         known = {name.lower(): name for name in (*self.derived_names(), *stored)}
         near = difflib.get_close_matches(asked.lower(), known, n=3, cutoff=0.6)
-        hint = f"did you mean {' or '.join(repr(known[name]) for name in near)}? " if near else ""
+        hint = f"; did you mean {' or '.join(repr(known[name]) for name in near)}?" if near else "."
         listed = ", ".join(stored[:12]) + (", ..." if len(stored) > 12 else "")
-        return f"no metric {asked!r} in this profile; {hint}It has {listed or 'none'}; `view --list` shows all"
+        return f"no metric {asked!r} in this profile{hint} It has {listed or 'none'}; `view --list` shows all"
 
 
 def _ratios(above: Sequence[Any], below: Sequence[Number]) -> list[float | None]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from proton_py.errors import UsageError
@@ -37,20 +37,30 @@ def matcher(pattern: str, option: str) -> Callable[[str], bool]:
     return lambda name: search(name) is not None
 
 
+def _any_of(patterns: Sequence[str], option: str) -> Callable[[str], bool]:
+    """Each pattern is compiled alone: joined by `|`, the flags and groups of one would reach into the next."""
+    matchers = [matcher(pattern, option) for pattern in patterns]
+    return lambda name: any(matches(name) for matches in matchers)
+
+
+def quoted(patterns: Sequence[str]) -> str:
+    return " or ".join(f"'{pattern}'" for pattern in patterns)
+
+
 def matching(tree: Tree, matches: Callable[[str], bool]) -> list[int]:
     """The nodes below the root whose names match."""
     names = set(filter(matches, set(tree.names)))
     return [index for index, name in enumerate(tree.names) if name in names and index] if names else []
 
 
-def apply(tree: Tree, include: str | None, exclude: str | None, overhead: bool) -> Filtered:
+def apply(tree: Tree, include: Sequence[str], exclude: Sequence[str], overhead: bool) -> Filtered:
     """Drops the profiler's own work unless `overhead` is set, then what `exclude` and then what `include` rules out."""
     steps: list[tuple[str, str, Callable[[str], bool]]] = []
     if not overhead:
         steps.append(("", "The profiler's own work", lambda name: name.partition(":")[0] == _METADATA))
-    for option, pattern in (("exclude", exclude), ("include", include)):
-        if pattern is not None:
-            steps.append((option, f"What --{option} '{pattern}' rules out", matcher(pattern, option)))
+    for option, patterns in (("exclude", exclude), ("include", include)):
+        if patterns:
+            steps.append((option, f"What --{option} {quoted(patterns)} rules out", _any_of(patterns, option)))
     notes, unmatched = [], []
     for option, subject, matches in steps:
         found = matching(tree, matches)

@@ -74,7 +74,7 @@ def _record(shell: Any, cell: str, options: dict[str, Any]) -> Profile:
 
     with tempfile.TemporaryDirectory() as folder:
         given = {"name": os.path.join(folder, "cell")} | {key: value for key, value in options.items() if value}
-        with proton_py.profile(**given) as run, proton_py.scope("cell"):
+        with proton_py.profile(func=None, **given) as run, proton_py.scope("cell"):
             shell.run_cell(cell)  # it reports the cell's exception itself, and what ran until then is still shown
     if not isinstance(run.result, Profile):
         raise UsageError("nothing was recorded: profiling is switched off, or this kernel runs under `proton-py`")

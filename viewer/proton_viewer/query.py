@@ -19,8 +19,8 @@ class Query(NamedTuple):
     """One set of options for the commands, the Python API and the report."""
 
     metrics: Sequence[str] = ()
-    include: str | None = None
-    exclude: str | None = None
+    include: Sequence[str] = ()  # patterns, of which any may match
+    exclude: Sequence[str] = ()
     threshold: float | None = None
     depth: int | None = None
     peaks: Mapping[str, float] = {}
@@ -28,8 +28,8 @@ class Query(NamedTuple):
 
     def check(self) -> None:
         """Refuses what is wrong whatever the profile, before a large one is read."""
-        for option, pattern in (("include", self.include), ("exclude", self.exclude)):
-            if pattern is not None:
+        for option, patterns in (("include", self.include), ("exclude", self.exclude)):
+            for pattern in patterns:
                 filters.matcher(pattern, option)
         if self.threshold is not None and not (is_number(self.threshold) and math.isfinite(self.threshold)):
             raise UsageError(f"the threshold is {self.threshold!r}; give a number in the unit of the first metric")
@@ -43,10 +43,11 @@ def filtered(query: Query, *trees: Tree) -> tuple[list[filters.Filtered], list[s
     query.check()
     results = [filters.apply(tree, query.include, query.exclude, query.overhead) for tree in trees]
     if all("include" in result.unmatched for result in results):
-        left = " that --exclude leaves" if query.exclude is not None else ""
-        raise UsageError(f"no name{left} matches the include pattern '{query.include}'; `view --all` lists the names")
+        left = " that --exclude leaves" if query.exclude else ""
+        patterns = filters.quoted(query.include)
+        raise UsageError(f"no name{left} matches the include pattern {patterns}; `view --all` lists the names")
     idle = all("exclude" in result.unmatched for result in results)
-    return results, [f"no name matches the exclude pattern '{query.exclude}'"] if idle else []
+    return results, [f"no name matches the exclude pattern {filters.quoted(query.exclude)}"] if idle else []
 
 
 def finish(sheet: Sheet, query: Query, warnings: list[str]) -> Sheet:
