@@ -1,4 +1,12 @@
-"""A hierarchical GPU profiler."""
+"""A hierarchical GPU profiler.
+
+What records is imported on first use, so that reading a profile loads no native code.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from .errors import ProtonError
 from .formats import load
@@ -6,7 +14,16 @@ from .metrics import FlexibleMetric, KernelMetric, MetricKind, PCSamplingMetric
 from .model import Node, Profile
 from .rules import Rule
 
+if TYPE_CHECKING:
+    from . import context, data, hooks, mode
+    from .profiling import profile
+    from .scopes import cpu_timed_scope, enter_scope, enter_state, exit_scope, exit_state, metadata_state, scope, state
+    from .sessions import activate, deactivate, finalize, start
+
+DEFAULT_PROFILE_NAME = "proton"
+
 __all__ = [
+    "DEFAULT_PROFILE_NAME",
     "FlexibleMetric",
     "KernelMetric",
     "MetricKind",
@@ -15,5 +32,39 @@ __all__ = [
     "Profile",
     "ProtonError",
     "Rule",
+    "activate",
+    "context",
+    "cpu_timed_scope",
+    "data",
+    "deactivate",
+    "enter_scope",
+    "enter_state",
+    "exit_scope",
+    "exit_state",
+    "finalize",
+    "hooks",
     "load",
+    "metadata_state",
+    "mode",
+    "profile",
+    "scope",
+    "start",
+    "state",
 ]
+
+_SUBMODULES = ("context", "data", "distributed", "hooks", "mode", "tensors")
+_HOMES = {"profile": "profiling"} | dict.fromkeys(("start", "activate", "deactivate", "finalize"), "sessions")
+
+if not TYPE_CHECKING:  # a checker would take every misspelt name for one of these
+
+    def __getattr__(name: str) -> Any:
+        if name in _SUBMODULES:
+            return importlib.import_module(f"{__name__}.{name}")
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        found = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'scopes')}"), name)
+        return found
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import sys
 from types import ModuleType
 
 from proton_backends.errors import BackendError, ProtonError
 
-__all__ = ["BackendError", "MissingExtraError", "ProfileError", "ProtonError", "UsageError", "optional", "say"]
+__all__ = [
+    "BackendError",
+    "MissingExtraError",
+    "ProfileError",
+    "ProtonError",
+    "UsageError",
+    "optional",
+    "say",
+    "say_once",
+]
 
 
 class UsageError(ProtonError, ValueError):
@@ -40,3 +50,9 @@ def say(message: str) -> None:
     with contextlib.suppress(AttributeError, OSError, ValueError):  # stderr may be None, closed or a broken pipe
         sys.stderr.write(f"proton-py: {line}\n")
         sys.stderr.flush()
+
+
+@functools.lru_cache(maxsize=256)
+def say_once(message: str) -> None:
+    """For what a loop could say at every turn."""
+    say(message)

@@ -12,12 +12,14 @@ from typing import NoReturn
 from ..errors import ProtonError, UsageError, say
 
 # Each is a module of this package with `configure(parser)` and `execute(args) -> int`, imported only when used.
+# One that must split the words itself also has `parse(parser, words)`.
 COMMANDS = {
     "run": "profile a script or any command (the default)",
     "view": "print a profile's tree",
     "top": "list the kernels, summed across call paths",
     "source": "print PC samples beside the source lines",
     "diff": "compare two profiles, and fail if the new one is slower",
+    "merge": "join the profiles of several ranks or runs into one",
     "report": "write a profile as one offline HTML page",
     "convert": "write a profile or a trace as hatchet, speedscope, pprof, folded stacks or a Chrome trace",
     "doctor": "check that this machine can record a GPU",
@@ -73,4 +75,5 @@ def _dispatch(words: list[str]) -> int:
     command = importlib.import_module(f"{__name__}.{name}")
     parser = Parser(prog=f"proton-py {name}", description=COMMANDS[name], allow_abbrev=False)
     command.configure(parser)
-    return int(command.execute(parser.parse_args(words)))
+    parse = getattr(command, "parse", Parser.parse_args)
+    return int(command.execute(parse(parser, words)))

@@ -35,6 +35,7 @@ READERS = (
     Reader("kineto", start=rb'\s*(\{\s*("|\}|\Z)|\[\s*\{[^{}]*(\{[^{}]*\}[^{}]*)?"ph"\s*:)'),
     Reader("hatchet", start=rb"\s*\[\s*([][{]|\Z)", key="frame"),
     Reader("chrome_trace", key="proton_py_hatchet"),
+    Reader("chrome_trace", key="proton_py"),
     Reader("rocprof_json", key="rocprofiler-sdk-tool"),
     Reader("rocprof_csv", start=rb"(?i)(?:[^\0\r\n]*[\r\n]){0,40}?[^\0\r\n]*?(start|end)[ _-]?timestamp"),
 )

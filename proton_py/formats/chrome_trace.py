@@ -5,8 +5,10 @@ The tree is stored after the events, so that the file loads again as the profile
 
 from __future__ import annotations
 
+import errno
 import io
 import json
+import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -33,6 +35,26 @@ def write_timeline(timeline: Timeline, profile: Profile, file: BinaryIO) -> None
     _write(events_of(timeline), profile, file)
 
 
+def finish(path: str, length: int, profile: Profile) -> None:
+    """Ends the trace that the collector has streamed, whose events take up its first `length` bytes."""
+    if not length:
+        raise OSError(errno.EIO, "no event could be written")
+    with open(path, "r+b", buffering=0) as file:
+        file.seek(length)
+        unfinished = file.read()
+        ending = b"\n]," + _last_member(profile)
+        try:
+            file.seek(length)
+            if file.write(ending) < len(ending):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        except OSError:
+            file.seek(length)
+            file.write(unfinished)
+            raise
+        finally:
+            file.truncate()
+
+
 def read(source: Source) -> Profile:
     from . import deep_json
     from .json_stream import JsonStream
@@ -44,6 +66,11 @@ def read(source: Source) -> Profile:
         else:
             stream.skip()
     stream.finish()
+    if tree is None:
+        raise ProfileError(
+            "it is the trace of a job that did not end, and has no tree; open it in Perfetto, "
+            "and record with snapshot_every to keep a tree too"
+        )
     if type(tree) is not str:
         raise ProfileError(f"it is damaged: {KEY!r} does not hold a tree; convert its source again")
     return hatchet.from_literal(deep_json.loads(tree))
@@ -62,9 +89,13 @@ def _write(events: Iterable[str], profile: Profile, file: BinaryIO) -> None:
     file.write(b'{"traceEvents":[')
     for count, event in enumerate(events):
         file.write(f"{',' * bool(count)}\n{event}".encode())
+    file.write(b'\n],"displayTimeUnit":"ns",' + _last_member(profile))
+
+
+def _last_member(profile: Profile) -> bytes:
     hatchet.write(profile, tree := io.BytesIO())
     # As a string, so that a deep tree does not make the trace deep.
-    file.write(f'\n],"displayTimeUnit":"ns","{KEY}":{_encode(tree.getvalue().decode())}}}\n'.encode())
+    return f'"{KEY}":{_encode(tree.getvalue().decode())}}}\n'.encode()
 
 
 def _summed_events(profile: Profile, metric: str | None) -> Iterator[str]:

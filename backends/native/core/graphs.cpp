@@ -68,7 +68,8 @@ void settle(Graph& graph) {
 // Each replay runs each node once, so a node's n-th record is of the n-th replay.
 std::optional<Launch> replay_number(const Graph& graph, u64 number) {
   if (graph.runs.empty() || number < graph.forgotten) return std::nullopt;
-  auto run = std::partition_point(graph.runs.begin(), graph.runs.end(), [&](const Run& r) { return r.until <= number; });
+  auto run =
+      std::partition_point(graph.runs.begin(), graph.runs.end(), [&](const Run& r) { return r.until <= number; });
   return (run == graph.runs.end() ? graph.runs.back() : *run).launch;
 }
 

@@ -24,8 +24,8 @@ constexpr double kRescueAfterSeconds = 4, kVendorCallSeconds = 1, kAllSeconds = 
 
 struct State {
   std::function<void(int)> save;
-  std::vector<std::string> command, environment;
-  std::vector<std::pair<u32, std::string>> recipes;  // these three under table_lock
+  std::vector<std::string> command;
+  std::vector<std::pair<u32, std::string>> recipes;  // these two under table_lock
   std::map<int, struct sigaction> before_forwarding;
   bool watching = false;
   sem_t woken;
@@ -74,7 +74,7 @@ std::vector<char*> pointers(std::vector<std::string>& words) {
 
 void rescue(int signal) {
   std::unique_lock hold(table_lock);
-  auto command = state.command, environment = state.environment;
+  auto command = state.command;
   const auto recipes = state.recipes;
   hold.unlock();
   if (recipes.empty()) return void(sleep(kAllSeconds));  // `save` is about to end
@@ -94,7 +94,7 @@ void rescue(int signal) {
   posix_spawn_file_actions_t actions;
   if (pipe2(ends, O_CLOEXEC) || posix_spawn_file_actions_init(&actions) ||
       posix_spawn_file_actions_adddup2(&actions, ends[0], STDIN_FILENO) ||
-      posix_spawn(&child, command[0].c_str(), &actions, nullptr, pointers(command).data(), pointers(environment).data()))
+      posix_spawn(&child, command[0].c_str(), &actions, nullptr, pointers(command).data(), environ))
     return say("the interpreter is stuck and " + command[0] + " cannot be started, so the profile is lost");
   close(ends[0]);
   if (FILE* file = fdopen(ends[1], "w")) fwrite(input.data(), 1, input.size(), file), fclose(file);
@@ -136,10 +136,9 @@ void unguard(int signal) {
   if (!received && has_action(signal, on_ending_signal)) set_action(signal, SIG_DFL);
 }
 
-void set_rescue(std::vector<std::string> command, std::vector<std::string> environment,
-                std::vector<std::pair<u32, std::string>> recipes) {
+void set_rescue(std::vector<std::string> command, std::vector<std::pair<u32, std::string>> recipes) {
   std::lock_guard hold(table_lock);
-  state.command.swap(command), state.environment.swap(environment), state.recipes.swap(recipes);
+  state.command.swap(command), state.recipes.swap(recipes);
 }
 
 bool is_ending() { return received; }

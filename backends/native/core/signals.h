@@ -15,8 +15,7 @@ void unguard(int signal);
 
 // If `save` is slow, as when a thread keeps the GIL, `command` is run beside it in another process.
 // It gets the recipes and the phases' sums on its standard input.
-void set_rescue(std::vector<std::string> command, std::vector<std::string> environment,
-                std::vector<std::pair<u32, std::string>> recipes);
+void set_rescue(std::vector<std::string> command, std::vector<std::pair<u32, std::string>> recipes);
 
 // Whether a guarded signal has come, so that the process is about to end.
 bool is_ending();

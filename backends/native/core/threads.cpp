@@ -30,6 +30,7 @@ void drop_ranges(Thread& thread) {
 
 void retire(Entry& entry) {
   entry.scope = {}, entry.scope_serial = 0, entry.label = paths::kRoot, entry.muted = false;
+  entry.own_leader = nullptr;
   entry.capture.reset(), entry.is_foreign.reset(), entry.context_version = nullptr;
   drop_ranges(entry);
   entry.in_use = false;
@@ -59,19 +60,31 @@ Entry& enrol() {
   return *own;
 }
 
+// Needs host_lock.
+Thread* if_alive(Handle thread) {
+  const auto* entry = static_cast<Entry*>(thread.record);
+  return entry && entry->in_use && entry->id == thread.id ? thread.record : nullptr;
+}
+
 }  // namespace
 
 Thread& current() { return own ? *own : enrol(); }
 
 Thread* leader_of(const Thread& thread) {
+  if (thread.own_leader) return thread.own_leader;
   Thread* found = leader.load(std::memory_order_acquire);
   return found != &thread && phases::is(phases::flags.follow) ? found : nullptr;
 }
 
 void lead(Handle thread) {
   std::lock_guard hold(host_lock);
-  const bool lives = static_cast<Entry*>(thread.record)->in_use && thread.record->id == thread.id;
-  leader = lives ? thread.record : nullptr;
+  leader = if_alive(thread);
+}
+
+void follow(Handle thread) {
+  Thread& follower = current();
+  std::lock_guard hold(host_lock);
+  follower.own_leader = thread.record == &follower ? nullptr : if_alive(thread);
 }
 
 void push_range(const void* domain, NameId name, Parent parent) {

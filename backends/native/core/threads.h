@@ -28,10 +28,11 @@ struct Thread {
   std::optional<bool> is_foreign;  // not made by Python's `threading`
 
   // Used by the thread itself only.
-  PathId label = paths::kRoot;  // the whole path of the next kernel launch, when a hook has named it
-  bool muted = false;           // its device work is the profiler's own
+  PathId label = paths::kRoot;   // the whole path of the next kernel launch, when a hook has named it
+  Thread* own_leader = nullptr;  // the thread that it works for just now, in place of the starting thread
+  bool muted = false;            // its device work is the profiler's own
 
-  // Under host_lock. The scope stack itself is kept in python/frames.cpp.
+  // Under host_lock. The scope stack itself is kept in python/stacks.cpp.
   Position scope;
   u64 scope_serial = 0;
   const u64* context_version = nullptr;  // the interpreter's count of this thread's task switches
@@ -68,6 +69,9 @@ struct Handle {
 
 // Makes it the leader. If it has ended, there is none.
 void lead(Handle thread);
+
+// Makes the calling thread follow this one, or the leader again if the handle is empty.
+void follow(Handle thread);
 
 // NVTX ranges: one stack for each thread and domain. A pop with no push is ignored.
 void push_range(const void* domain, NameId name, Parent parent);

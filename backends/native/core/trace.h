@@ -16,9 +16,9 @@ class Trace {
   // Times in the file count from `origin`. `labels` says whether kernels take the names that a hook gave them.
   static std::shared_ptr<Trace> create(std::string path, u64 origin, const Options& options, bool labels);
 
-  void add_span(const Span& span, u64 start, u64 end);                // needs host_lock
-  void add_launch(u32 correlation, u32 thread, u64 start, u64 end);   // needs host_lock
-  void add_work(const Record& record, const Site& site);              // needs device_lock
+  void add_span(const Span& span, u64 start, u64 end);               // needs host_lock
+  void add_launch(u32 correlation, u32 thread, u64 start, u64 end);  // needs host_lock
+  void add_work(const Record& record, const Site& site);             // needs device_lock
 
   struct Progress {
     u64 length;  // of the file, up to the end of its last event

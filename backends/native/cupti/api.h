@@ -12,36 +12,37 @@ using Callback = void(void*, u32 domain, u32 id, const void* data);
 using RequestBuffer = void(u8** buffer, size_t* size, size_t* most_records);
 using CompleteBuffer = void(Context, u32, u8* buffer, size_t size, size_t used);
 
-#define PROTON_CUPTI_FUNCTIONS(F)                                      \
-  F(cuptiGetResultString, Result, const char**)                        \
-  F(cuptiSubscribe, void**, Callback*, void*)                          \
-  F(cuptiUnsubscribe, void*)                                           \
-  F(cuptiEnableCallback, u32, void*, u32, u32)                         \
-  F(cuptiEnableAllDomains, u32, void*)                                 \
-  F(cuptiActivityRegisterCallbacks, RequestBuffer*, CompleteBuffer*)   \
-  F(cuptiActivityRegisterTimestampCallback, u64 (*)())                 \
-  F(cuptiActivityEnable, u32)                                          \
-  F(cuptiActivityDisable, u32)                                         \
-  F(cuptiActivityFlushAll, u32)                                        \
-  F(cuptiActivityGetNextRecord, u8*, size_t, const u32**)              \
-  F(cuptiActivityGetNumDroppedRecords, Context, u32, size_t*)          \
-  F(cuptiGetGraphId, void*, u32*)                                      \
-  F(cuptiGetGraphExecId, void*, u32*)                                  \
-  F(cuptiGetGraphNodeId, void*, u64*)                                  \
-  F(cuptiGetDeviceId, Context, u32*)                                   \
-  F(cuptiGetCubinCrc, CrcParams*)                                      \
-  F(cuptiGetSassToSourceCorrelation, SourceParams*)                    \
-  F(cuptiPCSamplingEnable, SamplingParams*)                            \
-  F(cuptiPCSamplingDisable, SamplingParams*)                           \
-  F(cuptiPCSamplingStart, SamplingParams*)                             \
-  F(cuptiPCSamplingStop, SamplingParams*)                              \
-  F(cuptiPCSamplingGetNumStallReasons, ReasonCountParams*)             \
-  F(cuptiPCSamplingGetStallReasons, ReasonsParams*)                    \
-  F(cuptiPCSamplingSetConfigurationAttribute, AttributesParams*)       \
+#define PROTON_CUPTI_FUNCTIONS(F)                                    \
+  F(cuptiGetResultString, Result, const char**)                      \
+  F(cuptiSubscribe, void**, Callback*, void*)                        \
+  F(cuptiUnsubscribe, void*)                                         \
+  F(cuptiEnableCallback, u32, void*, u32, u32)                       \
+  F(cuptiEnableAllDomains, u32, void*)                               \
+  F(cuptiActivityRegisterCallbacks, RequestBuffer*, CompleteBuffer*) \
+  F(cuptiActivityRegisterTimestampCallback, u64 (*)())               \
+  F(cuptiActivityEnable, u32)                                        \
+  F(cuptiActivityDisable, u32)                                       \
+  F(cuptiActivityFlushAll, u32)                                      \
+  F(cuptiActivityGetNextRecord, u8*, size_t, const u32**)            \
+  F(cuptiActivityGetNumDroppedRecords, Context, u32, size_t*)        \
+  F(cuptiGetGraphId, void*, u32*)                                    \
+  F(cuptiGetGraphExecId, void*, u32*)                                \
+  F(cuptiGetGraphNodeId, void*, u64*)                                \
+  F(cuptiGetDeviceId, Context, u32*)                                 \
+  F(cuptiGetCubinCrc, CrcParams*)                                    \
+  F(cuptiGetSassToSourceCorrelation, SourceParams*)                  \
+  F(cuptiPCSamplingEnable, SamplingParams*)                          \
+  F(cuptiPCSamplingDisable, SamplingParams*)                         \
+  F(cuptiPCSamplingStart, SamplingParams*)                           \
+  F(cuptiPCSamplingStop, SamplingParams*)                            \
+  F(cuptiPCSamplingGetNumStallReasons, ReasonCountParams*)           \
+  F(cuptiPCSamplingGetStallReasons, ReasonsParams*)                  \
+  F(cuptiPCSamplingSetConfigurationAttribute, AttributesParams*)     \
   F(cuptiPCSamplingGetData, GetDataParams*)
 
 #define PROTON_DRIVER_FUNCTIONS(F)        \
   F(cuGetErrorName, Result, const char**) \
+  F(cuCtxGetCurrent, Context*)            \
   F(cuCtxSetCurrent, Context)             \
   F(cuCtxSynchronize, void)               \
   F(cuDeviceGet, int*, int)               \

@@ -18,13 +18,14 @@ using phases::flags, phases::is;
 // An asynchronous copy blocks when its host memory is pageable. Queueing one takes a small part of this.
 constexpr u64 kBlockedNs = 50'000;
 
-constexpr u32 kResourceIds[] = {kContextDestroying, kModuleLoaded, kGraphDestroying, kNodeCreated, kExecDestroying, kNodeCloned};
+constexpr u32 kResourceIds[] = {kContextDestroying, kModuleLoaded,   kGraphDestroying,
+                                kNodeCreated,       kExecDestroying, kNodeCloned};
 
 std::array<Role, 4096> roles_by_id;
 
 // The launch that this thread is inside, if any.
 thread_local struct {
-  bool is_open, is_graph;
+  bool is_open, is_graph, is_sampled;
   u32 correlation;
   PathId path;
 } inside{};
@@ -53,8 +54,9 @@ void enter_launch(Thread& thread, Role role, const CallbackData& call) {
   launch.is_kernel = role == Role::kKernel;
   if (role == Role::kGraph && (launch.graph = exec_id(call.functionParams[0]))) graphs::replayed(launch);
   launches::remember(call.correlationId, launch);
-  if (is(sampling::configured) && (role == Role::kKernel || role == Role::kGraph)) sampling::before(call, launch);
-  inside = {true, role == Role::kGraph, call.correlationId, launch.path};
+  const bool is_sampled =
+      is(sampling::configured) && (role == Role::kKernel || role == Role::kGraph) && sampling::before(call, launch);
+  inside = {true, role == Role::kGraph, is_sampled, call.correlationId, launch.path};
   const bool is_timed = role == Role::kAsyncCopy || role == Role::kBlockingCopy || is(flags.tracing);
   *call.correlationData = is_timed && launch.audience != phases::kNobody ? now() : 0;
 }
@@ -76,10 +78,11 @@ void exit_launch(Thread& thread, Role role, const CallbackData& call) {
     if (is(flags.tracing) && !failed) {
       std::lock_guard hold(host_lock);
       for (Phase* phase : phases::active())
-        if (phase->trace && phase->options.on_device) phase->trace->add_launch(call.correlationId, thread.id, start, end);
+        if (phase->trace && phase->options.on_device)
+          phase->trace->add_launch(call.correlationId, thread.id, start, end);
     }
   }
-  if (is(sampling::configured) && (role == Role::kKernel || role == Role::kGraph)) sampling::after(call);
+  if (std::exchange(inside.is_sampled, false)) sampling::after(call);
 }
 
 void on_wait(Thread& thread, const CallbackData& call) {

@@ -1,9 +1,7 @@
 #include "cupti/sampling.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
-#include <memory>
 #include <optional>
 #include <regex>
 #include <unordered_map>
@@ -13,49 +11,63 @@
 #include "core/threads.h"
 #include "cupti/api.h"
 #include "cupti/contexts.h"
+#include "cupti/cubins.h"
+#include "cupti/sampler.h"
 
 namespace proton::cupti::sampling {
 namespace {
 
-constexpr size_t kPcsPerBuffer = 4096;
-constexpr size_t kScratchBytes = 16 << 20;  // the default overflows under PyTorch
-constexpr std::string_view kStallPrefix = "smsp__pcsamp_warps_issue_stalled_";
-
-struct Buffer {
-  explicit Buffer(size_t reasons) : pcs(kPcsPerBuffer), counts(kPcsPerBuffer * reasons) {
-    for (size_t i = 0; i < pcs.size(); i++) pcs[i].size = sizeof(PcData), pcs[i].stallReason = &counts[i * reasons];
-    data.size = sizeof data, data.collectNumPcs = pcs.size(), data.pPcData = pcs.data();
-  }
-  std::vector<PcData> pcs;
-  std::vector<ReasonCount> counts;
-  SamplingData data{};
-};
-
-// CUPTI keeps pointers into this until sampling is disabled.
-struct Sampler {
-  Context context;
-  u32 device = 0;
-  bool enabled = false, started = false, broken = false;
-  std::vector<u32> indices;
-  std::unordered_map<u32, NameId> reasons;  // without the totals and the `_not_issued` subsets
-  std::vector<Attribute> attributes;
-  std::unique_ptr<Buffer> staging, taken;
-};
+constexpr u64 kLongestWindow = 1'000'000'000;  // keeps the device's buffer small and snapshots fresh
+constexpr u64 kLongestLaunch = 1'000'000'000;
+constexpr NameId kGraph = names::kNone;  // in place of a kernel's name: a graph's kernels are unknown at its launch
 
 struct Sampled {
   Launch launch;
-  NameId kernel;  // unknown for a graph
+  NameId kernel;
+};
+
+bool same_place(const Launch& a, const Launch& b) { return a.audience == b.audience && a.path == b.path; }
+
+// What was launched on one context since sampling last started there.
+struct Window {
+  u64 opened = 0;
+  std::unordered_map<NameId, Launch> launches;
+  bool has_unwanted = false;
+
+  bool admits(NameId kernel, const Launch& launch) const {
+    if (auto found = launches.find(kernel); found != launches.end()) return same_place(found->second, launch);
+    return kernel == kGraph ? launches.empty() && !has_unwanted : !launches.count(kGraph);
+  }
+
+  // A function that was not launched is a graph's kernel, or one that a kernel called.
+  std::optional<Sampled> origin(NameId function) const {
+    if (auto found = launches.find(function); found != launches.end()) return Sampled{found->second, function};
+    if (launches.empty()) return std::nullopt;
+    const auto& [kernel, first] = *launches.begin();
+    for (const auto& other : launches)
+      if (!same_place(other.second, first)) return std::nullopt;
+    return Sampled{first, launches.size() == 1 && !has_unwanted ? kernel : names::kNone};
+  }
+};
+
+struct Device {
+  Device(Context context, u32 period, bool serialized) : context(context), sampler(context, period, serialized) {}
+  Context context;
+  Sampler sampler;
+  Window window;
+  bool broken = false;
 };
 
 struct State {
   std::mutex lock;  // held across CUPTI's sampling calls, and before any of the core's locks
   std::optional<std::regex> filter;
   u32 period = 0;
+  bool serialized = false;
   std::string remedy;
-  std::map<Context, Sampler> samplers;
+  std::map<Context, Device> devices;
   std::unordered_map<NameId, bool> wanted;
-  RecentMap<u32, Sampled> launches{1 << 16};
-  std::map<u64, std::shared_ptr<const std::string>> cubins;  // under table_lock
+  RecentMap<u32, Sampled> by_correlation{1 << 16};
+  std::atomic<int> launching{0};  // launches that a window has admitted and the driver has not yet queued
 };
 
 State* state = new State;
@@ -68,6 +80,12 @@ struct Exclusive {
   std::lock_guard<std::mutex> hold{state->lock};
 };
 
+struct MadeCurrent {
+  explicit MadeCurrent(Context context) { api.cuCtxGetCurrent(&before), api.cuCtxSetCurrent(context); }
+  ~MadeCurrent() { api.cuCtxSetCurrent(before); }
+  Context before = nullptr;
+};
+
 bool is_wanted(NameId kernel) {
   if (!state->filter) return true;
   auto [known, fresh] = state->wanted.try_emplace(kernel);
@@ -75,188 +93,142 @@ bool is_wanted(NameId kernel) {
   return known->second;
 }
 
-void find_reasons(Sampler& sampler) {
-  size_t count = 0;
-  ReasonCountParams counting{sizeof counting, nullptr, sampler.context, &count};
-  PROTON_CHECK(cuptiPCSamplingGetNumStallReasons, &counting);
-  std::vector<char> text(count * kReasonNameSize);
-  std::vector<char*> texts;
-  for (size_t i = 0; i < count; i++) texts.push_back(&text[i * kReasonNameSize]);
-  sampler.indices.resize(count);
-  ReasonsParams listing{sizeof listing, nullptr, sampler.context, count, sampler.indices.data(), texts.data()};
-  PROTON_CHECK(cuptiPCSamplingGetStallReasons, &listing);
-  for (size_t i = 0; i < count; i++)
-    if (const std::string_view name = texts[i]; name.rfind(kStallPrefix, 0) == 0 && name.find("_not_issued") == name.npos)
-      sampler.reasons[sampler.indices[i]] = names::intern(name.substr(kStallPrefix.size()));
+std::optional<Sampled> origin(const Device& device, const PcData& pc, NameId function) {
+  if (!state->serialized) return device.window.origin(function);
+  const Sampled* known = state->by_correlation.find(pc.correlationId);
+  return known ? std::optional(*known) : std::nullopt;
 }
 
-void enable(Sampler& sampler) {
-  SamplingParams params{sizeof params, nullptr, sampler.context};
-  PROTON_CHECK(cuptiGetDeviceId, sampler.context, &sampler.device);
-  PROTON_CHECK(cuptiPCSamplingEnable, &params);
-  sampler.enabled = true;
-  find_reasons(sampler);
-  sampler.staging = std::make_unique<Buffer>(sampler.indices.size());
-  sampler.taken = std::make_unique<Buffer>(sampler.indices.size());
-  auto& attributes = sampler.attributes = {
-      {kStallReasons, 0, {sampler.indices.size(), reinterpret_cast<u64>(sampler.indices.data())}},
-      {kScratchSize, 0, {kScratchBytes}},
-      {kCollectionMode, 0, {kKernelSerialized}},  // the only mode whose samples carry a correlation id
-      {kStartStopControl, 0, {1}},
-      {kDataBuffer, 0, {reinterpret_cast<u64>(&sampler.staging->data)}}};
-  if (state->period) attributes.push_back({kPeriod, 0, {state->period}});
-  AttributesParams setting{sizeof setting, nullptr, sampler.context, attributes.size(), attributes.data()};
-  PROTON_CHECK(cuptiPCSamplingSetConfigurationAttribute, &setting);
-  for (const Attribute& attribute : attributes)
-    if (attribute.attributeStatus) throw Error("cuptiPCSamplingSetConfigurationAttribute", attribute.attributeStatus);
-}
-
-void add(const Sampler& sampler, const SamplingData& data) {
+void add(const Device& device, const SamplingData& data) {
   FlatMap<const char*, NameId> functions;
   std::lock_guard hold(device_lock);
-  std::vector<Phase*> everyone;
+  std::vector<Phase*> latest;
   for (auto& [id, phase] : phases::all())
-    if (phase->options.pc_sampling) everyone = {phase.get()};  // the sampling session's latest phase
-  for (Phase* phase : everyone) phase->losses.dropped_samples += data.droppedSamples;
+    if (phase->options.pc_sampling) latest = {phase.get()};
+  for (Phase* phase : latest) phase->losses.dropped_samples += data.droppedSamples;
   std::for_each(data.pPcData, data.pPcData + data.totalNumPcs, [&](const PcData& pc) {
     NameId& function = functions[pc.functionName];
     if (!function) function = names::intern(pc.functionName ? pc.functionName : "<unnamed kernel>");
-    const Sampled* known = state->launches.find(pc.correlationId);
+    const auto known = origin(device, pc, function);
     const NameId kernel = known && known->kernel ? known->kernel : function;
     if (!is_wanted(kernel)) return;
-    SampleKey key{pc.cubinCrc, pc.pcOffset,  known ? known->launch.path : paths::kUnattributed,
-                  kernel,      function,     names::kNone,
-                  sampler.device, known && known->launch.graph};
-    for (Phase* phase : known ? phases::of(known->launch.audience) : everyone)
-      for (size_t i = 0; i < pc.stallReasonCount && phase->options.pc_sampling; i++) {
-        const auto reason = sampler.reasons.find(pc.stallReason[i].pcSamplingStallReasonIndex);
-        if (reason == sampler.reasons.end() || !pc.stallReason[i].samples) continue;
-        key.reason = reason->second;
-        phase->samples[key] += pc.stallReason[i].samples;
-      }
+    const PathId path = known ? known->launch.path : paths::kUnattributed;
+    SampleKey key{pc.cubinCrc, pc.pcOffset, path, kernel, function};
+    key.device = device.sampler.device(), key.in_graph = known && known->launch.graph;
+    for (Phase* phase : known ? phases::of(known->launch.audience) : latest)
+      for (size_t i = 0; i < pc.stallReasonCount && phase->options.pc_sampling; i++)
+        if (const auto [index, count] = pc.stallReason[i]; count && (key.reason = device.sampler.reason(index)))
+          phase->samples[key] += count;
   });
 }
 
-void drain(Sampler& sampler) {
-  SamplingData& data = sampler.taken->data;
-  do {
-    data.totalNumPcs = data.remainingNumPcs = data.droppedSamples = 0;
-    GetDataParams params{sizeof params, nullptr, sampler.context, &data};
-    PROTON_CHECK(cuptiPCSamplingGetData, &params);
-    if (data.totalNumPcs || data.droppedSamples) add(sampler, data);
-  } while (data.totalNumPcs || data.remainingNumPcs);
+void drain(Device& device) {
+  device.sampler.drain([&](const SamplingData& data) { add(device, data); });
 }
 
-void start(Sampler& sampler) {
-  if (sampler.started) return;
-  PROTON_CHECK(cuCtxSynchronize);  // so that no earlier kernel is sampled
-  if (!sampler.enabled) enable(sampler);
-  SamplingParams params{sizeof params, nullptr, sampler.context};
-  PROTON_CHECK(cuptiPCSamplingStart, &params);
-  sampler.started = true;
+void open(Device& device) {
+  if (device.sampler.is_started()) return;
+  device.sampler.start();
+  device.window = {now()};
 }
 
-void stop(Sampler& sampler) {
-  if (!std::exchange(sampler.started, false)) return;
-  SamplingParams params{sizeof params, nullptr, sampler.context};
-  PROTON_CHECK(cuptiPCSamplingStop, &params);
-  drain(sampler);
+void close(Device& device) {
+  if (!device.sampler.is_started()) return;
+  for (const u64 until = now() + kLongestLaunch; state->launching > 0 && now() < until;) sched_yield();
+  const MadeCurrent current(device.context);
+  device.sampler.stop();
+  drain(device);
 }
 
-void disable(Sampler& sampler) {
-  SamplingParams params{sizeof params, nullptr, sampler.context};
-  if (std::exchange(sampler.started, false)) api.cuptiPCSamplingStop(&params);
-  if (std::exchange(sampler.enabled, false)) api.cuptiPCSamplingDisable(&params);
+const char* advice(Result code) {
+  switch (code) {
+    case kInsufficientPrivileges: return state->remedy.c_str();
+    case kHardwareBusy: return "another tool, such as DCGM or Nsight, holds the counters; pause it";
+    case kOutOfMemory: return "the sample buffer overflowed; choose a longer sample_period";
+    default: return "`proton-py doctor` checks the set-up";
+  }
 }
 
 // Sampling that fails is given up on that device, and kernel times are still recorded.
-void attempt(void (*step)(Sampler&), Sampler& sampler) try {
-  if (!sampler.broken) step(sampler);
+void attempt(void (*step)(Device&), Device& device) try {
+  if (!device.broken) step(device);
 } catch (const Error& error) {
-  sampler.broken = true;
-  disable(sampler);
-  const std::string advice = error.code == kInsufficientPrivileges ? state->remedy
-                             : error.code == kHardwareBusy ? "another tool, such as DCGM or Nsight, holds the counters; pause it"
-                             : error.code == kOutOfMemory ? "the sample buffer overflowed; choose a longer sample_period"
-                                                          : "`proton-py doctor` checks the set-up";
-  const std::string note = "PC sampling is off on device " + std::to_string(sampler.device) +
-                           ", and kernel times are still recorded: " + error.what() + "; " + advice;
+  device.broken = true;
+  device.sampler.disable();
+  const std::string note = "PC sampling is off on device " + std::to_string(device.sampler.device()) +
+                           ", and kernel times are still recorded: " + error.what() + "; " + advice(error.code);
   say(note);
   std::lock_guard hold(host_lock);
   for (auto& [id, phase] : phases::all())
     if (phase->options.pc_sampling) phase->notes.push_back(note);
 }
 
+void admit(Device& device, NameId kernel, const Launch& launch) {
+  Window& window = device.window;
+  if (kernel != kGraph && !is_wanted(kernel)) return void(window.has_unwanted = true);
+  if (!window.admits(kernel, launch) || now() - window.opened > kLongestWindow) attempt(close, device);
+  attempt(open, device);
+  window.launches.emplace(kernel, launch);
+}
+
 }  // namespace
 
-void configure(const std::string& kernels, u32 period, const std::string& remedy) {
+void configure(const std::string& kernels, u32 period, bool serialized, const std::string& remedy) {
   Exclusive alone;
   state->filter = kernels.empty() ? std::nullopt : std::optional(std::regex(kernels, std::regex::nosubs));
-  state->period = period, state->remedy = remedy;
-  state->wanted.clear(), state->launches.clear();
+  state->period = period, state->serialized = serialized, state->remedy = remedy;
+  state->wanted.clear(), state->by_correlation.clear();
+  state->launching = 0;
   configured = true;
 }
 
 void shut_down() {
   if (!configured.exchange(false)) return;
   Exclusive alone;
-  for (auto& [context, sampler] : state->samplers) disable(sampler);
-  state->samplers.clear();
+  for (auto& [context, device] : state->devices) device.sampler.disable();
+  state->devices.clear();
 }
 
-void before(const CallbackData& call, const Launch& launch) {
-  if (!call.context || contexts::is_capturing()) return;
-  const NameId kernel = launch.is_kernel && call.symbolName ? names::intern(call.symbolName) : names::kNone;
+bool before(const CallbackData& call, const Launch& launch) {
+  if (!call.context || contexts::is_capturing()) return false;
+  const NameId kernel =
+      launch.is_kernel ? names::intern(call.symbolName ? call.symbolName : "<unnamed kernel>") : kGraph;
   Exclusive alone;
-  if (!configured) return;
-  Sampler& sampler = state->samplers.try_emplace(call.context, Sampler{call.context}).first->second;
-  state->launches[call.correlationId] = {launch, kernel};
-  if (!alone.was_muted) attempt(phases::is(phases::flags.sampling) && (!kernel || is_wanted(kernel)) ? start : stop, sampler);
+  if (!configured) return false;
+  Device& device =
+      state->devices.try_emplace(call.context, call.context, state->period, state->serialized).first->second;
+  if (!phases::is(phases::flags.sampling)) return attempt(close, device), false;
+  if (state->serialized) {
+    state->by_correlation[call.correlationId] = {launch, kernel};
+    if (!alone.was_muted) attempt(kernel == kGraph || is_wanted(kernel) ? open : close, device);
+  } else {
+    admit(device, kernel, launch);
+  }
+  return state->launching++, true;
 }
 
 void after(const CallbackData& call) {
+  state->launching--;
+  if (!state->serialized) return;
   Exclusive alone;
-  if (auto found = state->samplers.find(call.context); found != state->samplers.end() && found->second.started)
+  if (auto found = state->devices.find(call.context);
+      found != state->devices.end() && found->second.sampler.is_started())
     attempt(drain, found->second);
 }
 
 void pause() {
   Exclusive alone;
-  for (auto& [context, sampler] : state->samplers) attempt(stop, sampler);
+  for (auto& [context, device] : state->devices) attempt(close, device);
 }
 
 void context_destroying(Context context) {
   if (!configured) return;
   Exclusive alone;
-  if (auto ended = state->samplers.extract(context)) attempt(stop, ended.mapped()), disable(ended.mapped());
-}
-
-u64 keep_cubin(std::string cubin) {
-  CrcParams params{sizeof params, cubin.size(), cubin.data(), 0};
-  if (api.cuptiGetCubinCrc(&params)) return 0;
-  auto kept = std::make_shared<const std::string>(std::move(cubin));
-  std::lock_guard hold(table_lock);
-  state->cubins.emplace(params.cubinCrc, std::move(kept));
-  return params.cubinCrc;
+  if (auto ended = state->devices.extract(context)) attempt(close, ended.mapped()), ended.mapped().sampler.disable();
 }
 
 void module_loaded(const ModuleData& module) {
-  if (configured && module.pCubin) keep_cubin({module.pCubin, module.cubinSize});
-}
-
-SourceLine source_line(const SampleKey& sample) {
-  std::unique_lock hold(table_lock);
-  const auto found = state->cubins.find(sample.module);
-  if (found == state->cubins.end()) return {};
-  const auto cubin = found->second;
-  hold.unlock();
-  SourceParams params{sizeof params, cubin->data(), names::text(sample.function).c_str(), cubin->size(), 0, sample.offset};
-  if (api.cuptiGetSassToSourceCorrelation(&params)) return {};
-  const std::unique_ptr<char, void (*)(void*)> file(params.fileName, std::free), folder(params.dirName, std::free);
-  if (!file || !params.lineNumber) return {};
-  const bool is_whole = !folder || !*folder || *file == '/';
-  return {names::text(names::intern(is_whole ? file.get() : folder.get() + ("/" + std::string(file.get())))),
-          params.lineNumber};
+  if (configured && module.pCubin) cubins::keep({module.pCubin, module.cubinSize});
 }
 
 void reset_after_fork() { configured = false, state = new State; }

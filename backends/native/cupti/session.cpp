@@ -10,6 +10,7 @@
 #include "core/workers.h"
 #include "cupti/buffers.h"
 #include "cupti/contexts.h"
+#include "cupti/cubins.h"
 #include "cupti/sampling.h"
 
 namespace proton::cupti {
@@ -59,7 +60,7 @@ class Cupti final : public Collector {
   u64 mark() override { return buffers::latest(); }
   bool delivered(u64 mark) override { return buffers::returned(mark); }
   bool is_capturing() override { return contexts::is_capturing(); }
-  SourceLine source_line(const SampleKey& sample) override { return sampling::source_line(sample); }
+  SourceLine source_line(const SampleKey& sample) override { return cubins::source_line(sample); }
 
   std::string describe_device(u32 device) override {
     std::unique_lock hold(table_lock);
@@ -90,7 +91,7 @@ class Cupti final : public Collector {
 }  // namespace
 
 void start(const callbacks::Roles& roles) {
-  if (!instance.subscriber) {  // a forked child has its parent's
+  if (!instance.subscriber) {
     void* subscriber = nullptr;
     PROTON_CHECK(cuptiSubscribe, &subscriber, callbacks::dispatch, nullptr);
     instance.subscriber = subscriber;
@@ -110,7 +111,7 @@ void start(const callbacks::Roles& roles) {
   }
 }
 
-// cuptiFinalize is not called: it needs every other thread to be outside CUDA.
+// cuptiFinalize is not called here: it needs every other thread to be outside CUDA.
 void stop() {
   if (!instance.subscriber) return;
   instance.flusher.reset();

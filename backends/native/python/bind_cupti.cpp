@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "cupti/buffers.h"
+#include "cupti/cubins.h"
 #include "cupti/sampling.h"
 #include "cupti/session.h"
 #include "python/bindings.h"
@@ -59,9 +60,9 @@ void bind_cupti(nb::module_& m) {
     buffers::read(reinterpret_cast<u8*>(aligned.data()), records.size());
   });
   m.def("cupti_source_line", [](nb::bytes cubin, const std::string& function, u64 offset) {
-    SampleKey sample{sampling::keep_cubin({cubin.c_str(), cubin.size()}), offset};
+    SampleKey sample{cubins::keep({cubin.c_str(), cubin.size()}), offset};
     sample.function = names::intern(function);
-    const SourceLine found = sampling::source_line(sample);
+    const SourceLine found = cubins::source_line(sample);
     return nb::make_tuple(sample.module, found.file, found.line);
   });
   m.def("cupti_record_layouts", [] {

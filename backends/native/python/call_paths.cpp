@@ -62,7 +62,7 @@ PathId extend(PathId path, PyThreadState* thread, bool for_scope) {
   if (state.count > kMostInstructions) release();
   struct NoCollection {  // a destructor could let the walked thread run on
     const bool was_on = PyGC_Disable();
-    ~NoCollection() { was_on && PyGC_Enable(); }
+    ~NoCollection() { was_on&& PyGC_Enable(); }
   } held_off;
   walk(thread, for_scope);
   state.held.clear();

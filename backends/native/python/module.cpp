@@ -42,8 +42,8 @@ void bind_phases(nb::module_& m) {
                            u64 origin, bool labels) {
     const Options options{on_device, call_paths, follow_threads, pc_sampling};
     const bool is_first = !phases::flags.live;
-    const u32 id =
-        phases::create(options, trace_path.size() ? Trace::create(path_from(trace_path), origin, options, labels) : nullptr);
+    const u32 id = phases::create(
+        options, trace_path.size() ? Trace::create(path_from(trace_path), origin, options, labels) : nullptr);
     if (is_first) stacks::place_all();
     return id;
   });
@@ -55,11 +55,14 @@ void bind_phases(nb::module_& m) {
     if (!phases::flags.live) UserMetrics::forget_rules(), call_paths::release();
   });
   m.def("dump", dump, without_gil);
-  m.def("awaited", [](u32 id) {
-    std::lock_guard hold(device_lock);
-    const Phase* phase = phases::find(id);
-    return phase ? launches::awaited(*phase) : 0;
-  }, without_gil);
+  m.def(
+      "awaited",
+      [](u32 id) {
+        std::lock_guard hold(device_lock);
+        const Phase* phase = phases::find(id);
+        return phase ? launches::awaited(*phase) : 0;
+      },
+      without_gil);
   m.def("add_metric", [](const std::vector<u32>& ids, PathId path, nb::handle key, nb::handle value) {
     UserMetrics metric;
     if (!metric.read(key.ptr(), value.ptr())) throw nb::python_error();
@@ -71,8 +74,18 @@ void bind_phases(nb::module_& m) {
 }
 
 void bind_threads(nb::module_& m) {
-  m.def("this_thread", [] { return std::pair(reinterpret_cast<uintptr_t>(&threads::current()), threads::current().id); });
-  m.def("lead", [](std::pair<uintptr_t, u32> thread) { threads::lead({reinterpret_cast<Thread*>(thread.first), thread.second}); });
+  m.def("this_thread",
+        [] { return std::pair(reinterpret_cast<uintptr_t>(&threads::current()), threads::current().id); });
+  m.def("lead", [](std::pair<uintptr_t, u32> thread) {
+    threads::lead({reinterpret_cast<Thread*>(thread.first), thread.second});
+  });
+  m.def(
+      "follow",
+      [](std::optional<std::pair<uintptr_t, u32>> thread) {
+        threads::follow(thread ? threads::Handle{reinterpret_cast<Thread*>(thread->first), thread->second}
+                               : threads::Handle{});
+      },
+      nb::arg().none());
   m.def("mute", [](bool muted) { return std::exchange(threads::current().muted, muted); });
   m.def("hide_frames", call_paths::hide);
 }
@@ -102,12 +115,10 @@ void bind_signals(nb::module_& m) {
     });
   });
   m.def("unguard_signal", signals::unguard);
-  m.def("set_rescue", [](const std::vector<nb::bytes>& command, const std::vector<nb::bytes>& environment,
-                         std::vector<std::pair<u32, std::string>> recipes) {
-    std::vector<std::string> words, variables;
+  m.def("set_rescue", [](const std::vector<nb::bytes>& command, std::vector<std::pair<u32, std::string>> recipes) {
+    std::vector<std::string> words;
     for (const auto& word : command) words.push_back(path_from(word));
-    for (const auto& variable : environment) variables.push_back(path_from(variable));
-    signals::set_rescue(std::move(words), std::move(variables), std::move(recipes));
+    signals::set_rescue(std::move(words), std::move(recipes));
   });
   m.def("is_ending", signals::is_ending);
   m.def("forward_signal", signals::forward);

@@ -49,6 +49,7 @@ PathId scope_of_leader(const Thread& leader) {
 
 // Needs the GIL.
 bool is_foreign(Thread& thread) {
+  if (thread.own_leader) return true;
   if (!thread.is_foreign) {
     const Owned answer(PyObject_CallNoArgs(hooks.is_foreign));
     if (!answer) PyErr_Clear();

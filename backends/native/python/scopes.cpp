@@ -94,7 +94,8 @@ PyObject* scope_exit(PyObject* self, PyObject* const*, Py_ssize_t) {
   auto& scope = *reinterpret_cast<Scope*>(self);
   return call(Py_None, [&] {
     if (!scope.entered) {
-      if (is_live()) warn("the scope %R was closed more often than it was opened; the extra exit is ignored", scope.name);
+      if (is_live())
+        warn("the scope %R was closed more often than it was opened; the extra exit is ignored", scope.name);
       return Py_None;
     }
     scope.entered--;
@@ -131,11 +132,13 @@ PyObject* make(PyObject* name, PyObject* metrics, FrameKind kind, bool is_state)
   return &scope->ob_base;
 }
 
-// Two instances, because builtins that share a C function compare equal, and torch.compile keeps them in a dict.
-template <int>
+// One instance for each name, because builtins that share a C function compare equal, and torch.compile keeps them in
+// a dict.
+template <int, FrameKind kind = FrameKind::kScope>
 PyObject* new_scope(PyObject*, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
   PyObject* got[] = {nullptr, Py_None};
-  return parse("scope", args, count, keywords, 2, {"name", "metrics"}, got) ? make(got[0], got[1], FrameKind::kScope, false) : nullptr;
+  return parse("scope", args, count, keywords, 2, {"name", "metrics"}, got) ? make(got[0], got[1], kind, false)
+                                                                            : nullptr;
 }
 
 PyObject* new_state(PyObject*, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
@@ -169,8 +172,10 @@ PyObject* exit_scope(PyObject*, PyObject* const* args, Py_ssize_t count, PyObjec
     if (!frame) return;
     const Owned kept(Py_NewRef(frame->object()));
     if (is_live() && PyObject_IsTrue(got[0]) && PyObject_RichCompareBool(got[0], frame->name, Py_NE))
-      return void(PyErr_Format(hooks.usage_error, "exit_scope(%R) does not match the innermost open scope, %R; close "
-                               "that one first", got[0], frame->name));
+      return void(PyErr_Format(hooks.usage_error,
+                               "exit_scope(%R) does not match the innermost open scope, %R; close "
+                               "that one first",
+                               got[0], frame->name));
     if (UserMetrics values; is_live() && values.read(got[1]) && frame->placed)
       values.record(frame->span.path, &frame->span);
     number = frame->number;
@@ -219,7 +224,8 @@ PyObject* resume(PyObject*, PyObject* frames) {
 
 PyObject* label_launch(PyObject*, PyObject* args) {
   PyObject *name, *metrics;
-  if (!PyArg_ParseTuple(args, "OO:label_launch", &name, &metrics) || (name != Py_None && !is_name(name))) return nullptr;
+  if (!PyArg_ParseTuple(args, "OO:label_launch", &name, &metrics) || (name != Py_None && !is_name(name)))
+    return nullptr;
   return call(Py_None, [&] {
     Thread& thread = threads::current();
     thread.label = paths::kRoot;
@@ -252,9 +258,11 @@ constexpr int kFast = METH_FASTCALL | METH_KEYWORDS;
 
 PyMethodDef functions[] = {
     {"scope", erased(new_scope<0>), kFast,
-     "scope(name, metrics=None)\n--\n\nNames the work inside a `with` block or a decorated function, and adds metrics."},
+     "scope(name, metrics=None)\n--\n\nNames the work inside a `with` block or a decorated function, and adds "
+     "metrics."},
     {"cpu_timed_scope", erased(new_scope<1>), kFast,
      "cpu_timed_scope(name, metrics=None)\n--\n\nThe same as `scope`, since every scope records its host time."},
+    {"op_scope", erased(new_scope<2, FrameKind::kOp>), kFast, "op_scope(name, metrics=None)\n--\n\n"},
     {"state", erased(new_state), kFast,
      "state(name)\n--\n\nPuts one extra frame right above each kernel launched in a block or a decorated function."},
     {"enter_scope", erased(enter_scope), kFast,
@@ -270,9 +278,8 @@ PyMethodDef functions[] = {
     {}};
 
 PyMethodDef methods[] = {{"__enter__", scope_enter, METH_NOARGS}, {"__exit__", erased(scope_exit), METH_FASTCALL}, {}};
-PyMemberDef members[] = {{"name", T_OBJECT, offsetof(Scope, name), READONLY},
-                         {"metrics", T_OBJECT, offsetof(Scope, metrics), READONLY},
-                         {}};
+PyMemberDef members[] = {
+    {"name", T_OBJECT, offsetof(Scope, name), READONLY}, {"metrics", T_OBJECT, offsetof(Scope, metrics), READONLY}, {}};
 
 }  // namespace
 

@@ -143,8 +143,7 @@ void detach(PyObject* capsule) {
 Stack& attach(PyThreadState* state) {
   Stack* stack = all_stacks.emplace_back(new Stack{state, &threads::current()});
   const Owned capsule(PyCapsule_New(stack, nullptr, detach));
-  if (!capsule || PyDict_SetItemString(PyThreadState_GetDict(), "proton_py", capsule.get()))
-    throw_out_of_memory();
+  if (!capsule || PyDict_SetItemString(PyThreadState_GetDict(), "proton_py", capsule.get())) throw_out_of_memory();
   switch_task(*(own_stack = stack));
   std::lock_guard hold(host_lock);
   stack->thread->context_version = &state->context_ver;

@@ -87,7 +87,7 @@ bool agrees(Usage& usage, const Value& value, PyObject* key) {
 
 // Needs host_lock. A scope on the autograd thread belongs to the capture of the thread that it works for.
 Capture* capture_of(const Thread& thread) {
-  const Thread* leader = thread.is_foreign == true ? threads::leader_of(thread) : nullptr;
+  const Thread* leader = thread.own_leader || thread.is_foreign == true ? threads::leader_of(thread) : nullptr;
   return thread.capture ? thread.capture.get() : leader ? leader->capture.get() : nullptr;
 }
 
@@ -118,7 +118,8 @@ bool UserMetrics::read(PyObject* mapping) {
   if (mapping == Py_None) return true;
   const Owned dict(PyDict_Check(mapping) ? Py_NewRef(mapping) : PyDict_New());
   if (dict.get() != mapping && !PyObject_HasAttrString(mapping, "keys"))
-    return PyErr_Format(PyExc_TypeError, "metrics must be a dict of names and values, not %s", Py_TYPE(mapping)->tp_name);
+    return PyErr_Format(PyExc_TypeError, "metrics must be a dict of names and values, not %s",
+                        Py_TYPE(mapping)->tp_name);
   if (!dict || (dict.get() != mapping && PyDict_Update(dict.get(), mapping))) return false;
   values_.reserve(PyDict_GET_SIZE(dict.get()));
   PyObject *key, *value;
@@ -150,7 +151,8 @@ void UserMetrics::record(PathId path, Span* span) const {
     const Owned ids(PyList_New(0));
     for (u32 id : waiting)
       if (Owned item(PyLong_FromUnsignedLong(id)); ids && item) PyList_Append(ids.get(), item.get());
-    if (PyErr_Occurred() || !Owned(PyObject_CallFunction(hooks.defer, "OOIO", key.get(), tensor.get(), path, ids.get())))
+    if (PyErr_Occurred() ||
+        !Owned(PyObject_CallFunction(hooks.defer, "OOIO", key.get(), tensor.get(), path, ids.get())))
       return;  // the caller raises it
   }
 }

@@ -1,0 +1,55 @@
+"""What a session needs from a backend. Records reach the sums through the native collector, not through Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from .errors import BackendError
+
+
+class Sampling(NamedTuple):
+    kernels: str
+    """A regular expression for the demangled names, or empty for all."""
+    period: int
+    """Cycles between samples, or 0 for the vendor's choice."""
+    serialize: bool
+
+
+class Check(NamedTuple):
+    """One line of `proton-py doctor`."""
+
+    status: Literal["ok", "absent", "warning", "failed"]
+    subject: str
+    finding: str
+    remedy: str = ""
+
+
+class Backend:
+    name: str
+    device_type: str
+    on_device = True
+    """If not, the host is the device."""
+
+    def is_present(self) -> bool:
+        """Whether the driver is there. Finding out does not initialise it."""
+        return True
+
+    def attach(self) -> None:
+        """Called for the first session. If it raises BackendError, nothing has changed."""
+
+    def detach(self) -> None:
+        """Called after the last session."""
+
+    def start_sampling(self, sampling: Sampling) -> None:
+        raise BackendError(f"the {self.name} backend has no PC sampling")
+
+    def stop_sampling(self) -> None:
+        pass
+
+    def explain_missing_records(self) -> str:
+        """What to tell a user whose launches were seen, but brought no record."""
+        return "`proton-py doctor` checks the set-up"
+
+    def checks(self) -> Iterator[Check]:
+        return iter(())

@@ -1,0 +1,5 @@
+"""NVIDIA GPUs, through CUPTI."""
+
+from .adapter import Cupti
+
+BACKEND = Cupti()

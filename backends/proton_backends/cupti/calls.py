@@ -1,0 +1,55 @@
+"""Which driver calls the collector watches. They are chosen by name, so a newer CUPTI's variants are found too."""
+
+from __future__ import annotations
+
+import ctypes
+import enum
+import functools
+import re
+
+from .libraries import Library
+
+_DRIVER_DOMAIN = 1
+_MOST_IDS = 2048
+
+
+class Role(enum.IntEnum):
+    """As in native/cupti/callbacks.h."""
+
+    KERNEL = 1
+    GRAPH = 2
+    FILL = 3
+    ASYNC_COPY = 4
+    BLOCKING_COPY = 5
+    WAIT = 6
+    CAPTURE_BEGIN = 7
+    CAPTURE_END = 8
+
+
+_NAMES = {
+    Role.KERNEL: r"cuLaunch(Kernel(Ex)?|CooperativeKernel(MultiDevice)?|Grid(Async)?)?",
+    Role.GRAPH: r"cuGraphLaunch",
+    Role.FILL: r"cuMemset\w*?",
+    Role.ASYNC_COPY: r"cuMemcpy\w*Async",
+    Role.BLOCKING_COPY: r"cuMemcpy\w*?",
+    Role.WAIT: r"cu(Ctx|Stream|Event)Synchronize",
+    Role.CAPTURE_BEGIN: r"cuStreamBeginCapture(ToGraph)?",
+    Role.CAPTURE_END: r"cuStreamEndCapture",
+}
+_PATTERN = "(?:" + "|".join(f"(?P<{role.name}>{name})" for role, name in _NAMES.items()) + r")(?:_v\d+|_ptsz|_ptds)*"
+
+
+def role_of(name: str) -> Role | None:
+    match = re.fullmatch(_PATTERN, name)
+    return Role[match.lastgroup] if match and match.lastgroup else None
+
+
+@functools.cache
+def roles(library: Library) -> list[tuple[int, int]]:
+    """Callback ids with their roles."""
+    name, found = ctypes.c_char_p(), []
+    get_name, out = library.functions.cuptiGetCallbackName, ctypes.byref(name)
+    for id in range(1, _MOST_IDS):
+        if not get_name(_DRIVER_DOMAIN, id, out) and name.value and (role := role_of(name.value.decode())):
+            found.append((id, int(role)))
+    return found

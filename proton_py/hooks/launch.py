@@ -1,0 +1,72 @@
+"""`hook="triton"`: a kernel's `launch_metadata` gives it a name and metrics."""
+
+from __future__ import annotations
+
+import numbers
+import re
+import threading
+from typing import Any, ClassVar
+
+from proton_backends import _native
+
+from ..errors import UsageError
+from ..scopes import metadata_state
+from .hook import Hook
+
+_NOT_METRICS = ("name", "function", "stream")
+
+
+class _Thread(threading.local):
+    computes_metadata = False  # which may launch Triton kernels of its own
+
+
+class LaunchHook(Hook):
+    """There is one instance, which `hook="triton"` stands for."""
+
+    priority = 100
+    _instance: ClassVar[LaunchHook | None] = None
+    _include: re.Pattern[str] | None = None
+    _exclude: re.Pattern[str] | None = None
+    _thread = _Thread()
+
+    def __new__(cls) -> LaunchHook:
+        if LaunchHook._instance is None:
+            LaunchHook._instance = super().__new__(cls)
+        return LaunchHook._instance
+
+    def configure(self, *, include: str | None = None, exclude: str | None = None) -> None:
+        """Chooses kernels by the start of their names. The others keep their own names and get no metrics."""
+        try:
+            self._include, self._exclude = (re.compile(pattern) if pattern else None for pattern in (include, exclude))
+        except re.error as error:
+            raise UsageError(f"{error.pattern!r} is not a regular expression ({error}); correct it") from None
+
+    def enter(self, metadata: Any) -> None:
+        if self._thread.computes_metadata or metadata is None or not self._is_chosen(name := metadata.data.get("name")):
+            return
+        if metadata.extras:
+            self._thread.computes_metadata = True
+            try:
+                with metadata_state(name):
+                    metadata.get()
+            finally:
+                self._thread.computes_metadata = False
+        if self._is_chosen(label := str(metadata.data["name"])):
+            metrics = {key: value for key, value in metadata.data.items() if _is_metric(key, value)}
+            _native.label_launch(label, metrics)
+
+    def exit(self, metadata: Any) -> None:
+        _native.label_launch(None, None)
+
+    def _is_chosen(self, name: str) -> bool:
+        return not (self._include and not self._include.match(name)) and not (
+            self._exclude and self._exclude.match(name)
+        )
+
+
+def _is_metric(key: object, value: object) -> bool:
+    return (
+        isinstance(key, str)
+        and key not in _NOT_METRICS
+        and (isinstance(value, numbers.Real) or hasattr(value, "data_ptr"))
+    )

@@ -1,0 +1,122 @@
+"""Turns the collector's sums into a tree."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+
+from proton_backends.sums import NOT_CAPTURED, ROOT, Samples, Sums, Work
+
+from .. import rules
+from ..builder import TreeBuilder
+from ..model import CAPTURED_AT
+from ..rules import Rule
+
+_WAITS_OUTSIDE_SCOPES = "[sync]"  # the root's own values are zeros, which hatchet takes as hints
+_COLUMN_SPELLINGS = {"no_instructions": "no_instruction", "not_selected": "not_Selected"}
+
+Site = tuple[int, int]
+"""A path, and the path at which it was captured if it is in a graph."""
+
+
+class Assembly:
+    """Sessions share their paths, so one leaves out the Python frames and kernel labels that only another asked for."""
+
+    def __init__(self, sums: Sums, device_type: str, call_paths: bool, labels: bool) -> None:
+        self.tree = TreeBuilder()
+        self._sums, self._device_type, self._labels = sums, device_type, labels
+        self._left_out = {kind for kind, wanted in (("function", call_paths), ("label", labels)) if not wanted}
+        self._nodes: dict[tuple[int, int], int] = {}
+        self._devices_at: dict[Site, set[int]] = defaultdict(set)
+        self._kernels: dict[tuple[int, bool, int, int], set[int]] = defaultdict(set)
+        for work in sums.work:
+            self._devices_at[work.path, work.captured_at].add(work.device)
+        self._add_host()
+        for work in sums.work:
+            self._add_work(work)
+        for path, captured_at, name, rule, value in sums.metrics:
+            if labels or not self._is_label((path, captured_at)):
+                self.tree.add(self._node_at((path, captured_at)), name, value, Rule(rule))
+        for samples in sums.samples:
+            self._add_samples(samples)
+
+    def _node(self, path: int, under: int = 0) -> int:
+        pending = []
+        while path != ROOT and (under, path) not in self._nodes:
+            pending.append(path)
+            path = self._sums.paths[path].parent
+        node = self._nodes.get((under, path), under)
+        for path in reversed(pending):
+            _, name, kind = self._sums.paths[path]
+            if kind not in self._left_out:
+                node = self.tree.child(node, name, "op" if kind == "label" else kind)
+            self._nodes[under, path] = node
+        return node
+
+    def _is_label(self, site: Site) -> bool:
+        leaf = site[0] if site[1] == NOT_CAPTURED else site[1]
+        return leaf != ROOT and self._sums.paths[leaf].kind == "label"
+
+    def _is_kernel(self, site: Site) -> bool:
+        """A label is its kernel's node, unless that kernel ran on several devices or not at all."""
+        return self._labels and self._is_label(site) and len(self._devices_at[site]) == 1
+
+    def _node_at(self, site: Site) -> int:
+        leaf, under = site[0], 0
+        if site[1] != NOT_CAPTURED:
+            leaf, under = site[1], self.tree.child(self._node(site[0]), CAPTURED_AT)
+        if not self._is_kernel(site):
+            return self._node(leaf, under)
+        [device], label = self._devices_at[site], self._sums.paths[leaf]
+        return self.tree.child(self._node(label.parent, under), label.name, "kernel", device)
+
+    def _leaf_at(self, site: Site, symbol: int, kind: str, device: int) -> int:
+        node = self._node_at(site)
+        return node if self._is_kernel(site) else self.tree.child(node, self._sums.symbols[symbol], kind, device)
+
+    def _add_host(self) -> None:
+        own_time: Counter[int] = Counter()
+        for row in sorted(self._sums.host):  # a path's id tells when it was first entered
+            node = self._node(row.path)
+            if row.calls or row.time:
+                values = {rules.CALLS: row.calls, rules.CPU_TIME: row.time, rules.MAX_CPU_TIME: row.longest}
+                self.tree.add_all(node, values)
+            if row.waited:
+                self.tree.add(node or self.tree.child(0, _WAITS_OUTSIDE_SCOPES), rules.SYNC_TIME, row.waited)
+            own_time[node] += row.time - row.nested
+        for node, time in own_time.items() if self._device_type == "CPU" else ():
+            self.tree.add_all(node, {rules.TIME: max(time, 0), rules.DEVICE_ID: "0", rules.DEVICE_TYPE: "CPU"})
+
+    def _add_work(self, work: Work) -> None:
+        node = self._leaf_at((work.path, work.captured_at), work.symbol, work.kind, work.device)
+        self._kernels[work.path, work.captured_at != NOT_CAPTURED, work.symbol, work.device].add(node)
+        own = self.tree.own(node)
+        values: dict[str, rules.Value] = {rules.COUNT: work.launches, rules.TIME: work.time}
+        values |= {rules.DEVICE_ID: str(work.device), rules.DEVICE_TYPE: self._device_type}
+        values |= {rules.MIN_TIME: work.shortest, rules.MAX_TIME: work.longest, rules.IDLE_BEFORE: work.idle_before}
+        if work.start >= own.get(rules.START_TIME, 0):
+            values |= {rules.START_TIME: work.start, rules.END_TIME: work.end}
+        if work.kind != "kernel":
+            values[rules.COPY_BYTES] = work.bytes
+        elif work.longest >= own.get(rules.MAX_TIME, 0):
+            values |= dict(zip(rules.LAUNCH_SHAPE, (work.shape[:3], work.shape[3:6], *work.shape[6:]), strict=True))
+        self.tree.add_all(node, values)
+
+    def _sampled_kernel(self, row: Samples) -> int:
+        """Samples do not say which of a graph's nodes ran, so a kernel that it has twice is right under its replay."""
+        captured = self._kernels.get((row.path, True, row.kernel, row.device), set()) if row.in_graph else set()
+        if len(captured) == 1:
+            return min(captured)
+        node = self._leaf_at((row.path, ROOT if captured else NOT_CAPTURED), row.kernel, "kernel", row.device)
+        self.tree.add_all(node, {rules.DEVICE_ID: str(row.device), rules.DEVICE_TYPE: self._device_type})
+        return node
+
+    def _add_samples(self, row: Samples) -> None:
+        node = self._sampled_kernel(row)
+        if row.line:
+            node = self.tree.child(node, f"{row.file}:{row.line}@{self._sums.symbols[row.function]}", "line")
+        if rules.NUM_SAMPLES not in self.tree.own(node):
+            self.tree.add_all(node, dict.fromkeys(rules.SAMPLE_COLUMNS, 0))
+        column = rules.STALLED + _COLUMN_SPELLINGS.get(row.reason, row.reason)
+        self.tree.add(node, column, row.samples, Rule.INCLUSIVE)
+        self.tree.add(node, rules.NUM_SAMPLES, row.samples)
+        self.tree.add(node, rules.NUM_STALLED_SAMPLES, 0 if row.reason == "selected" else row.samples)

@@ -1,0 +1,114 @@
+"""Where a session's files go. No process replaces what another one of the same job has written."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+from dataclasses import dataclass, field
+
+from ..errors import UsageError
+from . import ranks
+from .options import FORMATS
+
+STANDARD_OUTPUT = "-"
+_LONGEST_ENDING = ".rank00000.attempt00.pid0000000.part_000000.hatchet_msgpack"
+
+
+def base_of(name: str | os.PathLike[str]) -> str:
+    """The absolute path without an extension, so that a later change of directory does not move the file."""
+    path = os.fsdecode(name)
+    if path == STANDARD_OUTPUT:
+        return path
+    if os.path.basename(path) in ("", ".", "..") or "\0" in path:
+        raise UsageError(f"{path!r} is not a name for a profile; give a file's path, such as runs/train")
+    stem, extension = os.path.splitext(path)
+    return os.path.abspath(os.path.expanduser(stem if extension[1:] in FORMATS else path))
+
+
+@dataclass
+class Output:
+    """It holds only what JSON can, because another process may have to finish the writing."""
+
+    base: str
+    pid: int = field(default_factory=os.getpid)
+    above: str | None = None
+    """If another process has the first right to the name: that one's `ranks.identity`."""
+    manifest: str | None = None
+    """A file that lists what all processes under the command have written."""
+    is_launcher: bool = False
+    started: int = 0
+    """On the file system's clock."""
+    written: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """The latest file of each phase, and when it was changed."""
+
+    def prepare(self, format: str) -> None:
+        """Makes the folder, and raises OSError now if writing would fail later."""
+        if self.base == STANDARD_OUTPUT:
+            return
+        folder, name = os.path.split(self.base)
+        target = f"{self.base}.{format}"
+        probe = os.path.join(folder, f".{name}.{os.urandom(4).hex()}".ljust(len(name + _LONGEST_ENDING), "_"))
+        try:
+            with contextlib.suppress(FileExistsError):  # if it is a file, `open` has the better word for that
+                os.makedirs(folder, exist_ok=True)
+            with open(probe, "xb") as file:
+                self.started = os.fstat(file.fileno()).st_mtime_ns
+            os.unlink(probe)
+            if os.path.isdir(target):
+                raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+        except OSError as error:
+            raise OSError(error.errno, f"{error.strerror}; choose another name for the profile", target) from None
+
+    def wants_empty(self) -> bool:
+        """Whether to write a profile that holds nothing. Launchers and helpers under the command do not."""
+        if not self.manifest:
+            return True
+        return self.above is None and not self.is_launcher and not set(listed(self.manifest)) - self._own_paths()
+
+    def path(self, part: int | None, format: str) -> str:
+        rank, attempt = ranks.current(), ranks.attempt()
+        stem = self.base + (f".rank{rank.number}" if rank and rank.is_one_of_several else "")
+        stem += f".attempt{attempt}" if attempt else ""
+        ending = ("" if part is None else f".part_{part}") + f".{format}"
+        has_the_right = self.above is None or (rank is not None and ranks.identity() != self.above)
+        if has_the_right and not self._is_anothers(stem + ending):
+            return stem + ending
+        return f"{stem}.pid{self.pid}{ending}"
+
+    def partial_trace(self, serial: int) -> str:
+        """Where a trace grows. A job that is killed outright leaves it there, as valid JSON."""
+        return f"{self.base}.pid{self.pid}.unfinished{serial}.chrome_trace"
+
+    def note_written(self, phase: int, path: str, is_last: bool) -> None:
+        """Removes the phase's earlier snapshot, if that had another name."""
+        with contextlib.suppress(OSError):
+            earlier, changed = self.written.pop(str(phase), (None, 0))
+            if not is_last:
+                self.written[str(phase)] = path, os.stat(path).st_mtime_ns
+            if self.manifest and earlier != path:
+                with open(os.open(self.manifest, os.O_WRONLY | os.O_APPEND), "wb") as manifest:
+                    manifest.write(os.fsencode(path) + b"\0")
+            if earlier and earlier != path and os.stat(earlier).st_mtime_ns == changed:
+                os.unlink(earlier)
+
+    def _own_paths(self) -> set[str]:
+        return {path for path, _ in self.written.values()}
+
+    def _is_anothers(self, path: str) -> bool:
+        try:
+            status = os.stat(path)
+        except OSError:
+            return False
+        is_ours = (path, status.st_mtime_ns) in map(tuple, self.written.values())
+        return status.st_size > 0 and status.st_mtime_ns > self.started and not is_ours
+
+
+def listed(manifest: str) -> list[str]:
+    """The files in a manifest that still exist."""
+    try:
+        with open(manifest, "rb") as file:
+            paths = {os.fsdecode(path) for path in file.read().split(b"\0")}
+    except OSError:
+        return []
+    return sorted(filter(os.path.isfile, paths))

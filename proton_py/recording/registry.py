@@ -1,0 +1,249 @@
+"""The live sessions of this process: opening them, and ending them however the process ends."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import itertools
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+import proton_backends
+from proton_backends import _native
+from proton_backends.base import Backend
+
+from .. import DEFAULT_PROFILE_NAME, tensor_metrics
+from ..errors import BackendError, UsageError, say, say_once
+from . import background, draining, guards, ranks
+from .options import DEFAULT_MAX_NODES, Options, is_disabled
+from .output import Output, base_of
+from .session import Session
+
+Name = str | os.PathLike[str] | None
+
+_SIGNAL_SECONDS = 10  # by then the collector has ended the process
+
+
+class _State:
+    def __init__(self, first_id: int = 0) -> None:
+        self.lock = threading.RLock()
+        self.sessions: dict[int, Session] = {}
+        self.first_id = self.next_id = first_id  # a forked child's ids follow its parent's
+        self.of_the_command: Session | None = None
+        self.by_default_name: Session | None = None
+        self.bases: set[str] = set()  # of every session so far
+        self.parents_bases: set[str] = set()
+        self.parents_rank = ""
+        self.ends_with_worker = False
+
+
+_state = _State()
+after_exit: list[Callable[[bool], None]] = []
+"""Called once the sessions are written as the process ends, with whether a signal is ending it."""
+
+
+def live() -> list[Session]:
+    return list(_state.sessions.values())
+
+
+def of_the_command() -> Session | None:
+    return _state.of_the_command
+
+
+def find(id: int | None) -> Session | None:
+    return None if id is None else next(iter(chosen(id)), None)
+
+
+def chosen(id: int | None, may_have_ended: bool = False) -> list[Session]:
+    """All sessions for None. The id of one that the job did not end itself, as after a fork, chooses nothing."""
+    if id is None:
+        return live()
+    if session := _state.sessions.get(id):
+        return [session]
+    if is_disabled() or _native.is_ending() or id in range(_state.next_id if may_have_ended else _state.first_id):
+        return []
+    raise UsageError(f"there is no live session {id!r}; pass what `start` returned, or None for all")
+
+
+def resume_or_open(name: Name, options: Options) -> Session:
+    with _state.lock:
+        session = _named(base_of(name)) if name is not None else _state.by_default_name or _named(_default_base())
+        if session:
+            session.activate()
+            return session
+        session = open_new(name, options)
+        if name is None:
+            _state.by_default_name = session
+        return session
+
+
+def open_new(name: Name, options: Options) -> Session:
+    """The name gets a number if a live session has it, or if it is the default and has been used."""
+    with _state.lock:
+        base = _default_base() if name is None else base_of(name)
+        if _named(base) or (name is None and base in _state.bases):
+            base = next(free for n in itertools.count(1) if (free := f"{base}.{n}") not in _state.bases)
+        return open_session(options, Output(base, above=_state.parents_rank if base in _state.parents_bases else None))
+
+
+def open_for_the_command(options: Options, output: Output) -> None:
+    _state.of_the_command = open_session(options, output, is_quiet=output.above is not None)
+
+
+def open_session(options: Options, output: Output | None, is_quiet: bool = False) -> Session:
+    """Starts recording. With no `output`, the session only has a `result`. A failure leaves nothing behind."""
+    with _state.lock, contextlib.ExitStack() as undo:
+        backend = _choose_backend(options, is_quiet)
+        background.check(options.toggle_signal)
+        if output:
+            output.prepare(options.format)
+        if not _sessions_on(backend):
+            backend.attach()
+            undo.callback(backend.detach)
+        session = Session(_state.next_id, options, backend, output)
+        undo.callback(session.abandon)
+        if options.sampling and backend.on_device:
+            backend.start_sampling(options.sampling)
+            undo.callback(backend.stop_sampling)
+        elif options.sampling:
+            session.note("PC sampling needs a GPU, so only times are recorded")
+        undo.callback(_remove, session)
+        _state.sessions[session.id] = session
+        _publish()
+        session.hooks.attach()
+        background.start(session)
+        session.activate()
+        undo.pop_all()
+        _state.next_id += 1
+        if output:
+            _state.bases.add(output.base)
+        _end_with_worker()
+        return session
+
+
+def close(sessions: Sequence[Session], patience: float = draining.PATIENT) -> None:
+    """Writes and ends the sessions. An exception that interrupts the wait, such as Ctrl-C, is raised after that."""
+    with _state.lock, contextlib.ExitStack() as afterwards:
+        sessions = [session for session in sessions if _state.sessions.pop(session.id, None)]
+        afterwards.callback(_publish)
+        devices = {session.backend for session in sessions if session.backend.on_device}
+        is_ending = _native.is_ending()  # then the job's threads are still launching, and nothing needs undoing
+        for backend in {session.backend for session in sessions}:
+            if not _sessions_on(backend) and not is_ending:
+                afterwards.callback(backend.detach)
+        for session in sessions:
+            session.stop()
+            afterwards.callback(_remove, session)
+            if session.options.sampling and not is_ending:
+                afterwards.callback(session.backend.stop_sampling)
+        reason = "the wait for the device was interrupted"
+        try:
+            failure = draining.take_all(patience, any(map(_sessions_on, devices))) if devices else ""
+            tensor_metrics.collect(wait=not failure and not is_ending)
+            reason = failure
+        except BaseException:
+            if devices and not any(map(_sessions_on, devices)):
+                draining.take_by_force()
+            raise
+        finally:
+            with contextlib.ExitStack() as each:
+                for session in reversed(sessions):
+                    each.callback(session.finish, reason if session.backend.on_device else "")
+
+
+def _default_base() -> str:
+    return base_of(DEFAULT_PROFILE_NAME)
+
+
+def _named(base: str) -> Session | None:
+    return next((session for session in live() if session.output and session.output.base == base), None)
+
+
+def _sessions_on(backend: Backend) -> list[Session]:
+    return [session for session in live() if session.backend is backend]
+
+
+def _choose_backend(options: Options, is_quiet: bool) -> Backend:
+    backend = proton_backends.present() if options.backend is None else proton_backends.named(options.backend)
+    if options.backend is None and not backend.on_device and not is_quiet:
+        say_once("no usable GPU driver was found, so the cpu backend records host time")
+    for other in live() if backend.on_device else ():
+        if other.backend.on_device and other.backend is not backend:
+            raise BackendError(f"session {other.id} records with {other.backend.name}; finalize it first")
+        if options.sampling and other.options.sampling and other.backend is backend:
+            raise BackendError(f"session {other.id} is already taking PC samples; finalize it first")
+    return backend
+
+
+def _remove(session: Session) -> None:
+    _state.sessions.pop(session.id, None)
+    if _state.by_default_name is session:
+        _state.by_default_name = None
+    if _state.of_the_command is session:
+        _state.of_the_command = None
+    background.stop(session)
+    session.hooks.detach()
+    _publish()
+
+
+def _publish() -> None:
+    """Sets what all sessions share."""
+    sessions = live()
+    _native.set_max_nodes(max((session.options.max_nodes for session in sessions), default=DEFAULT_MAX_NODES))
+    if sessions:
+        _native.lead(sessions[0].thread)
+        guards.arm(_on_signal)
+    else:
+        guards.disarm()
+
+
+def _close_all(patience: float, by_signal: bool) -> None:
+    try:
+        close(live(), patience)
+    except OSError as error:
+        say(f"the profile is lost: {error}")
+    except KeyboardInterrupt:
+        pass
+    while after_exit:
+        after_exit.pop()(by_signal)
+
+
+def _on_signal(number: int) -> None:
+    for session in live():
+        session.run["notes"].append(f"{signal.Signals(number).name} ended the job")
+    _close_all(draining.HURRIED, by_signal=True)
+
+
+@atexit.register
+def _at_exit() -> None:
+    if not _native.is_ending():
+        _close_all(draining.patience_after(getattr(sys, "last_value", None), draining.AT_EXIT), by_signal=False)
+    if _native.is_ending():  # the process must die by that signal, and not exit first
+        time.sleep(_SIGNAL_SECONDS)
+
+
+def _end_with_worker() -> None:
+    """A worker that multiprocessing has forked leaves by `os._exit`, but runs that module's own finalizers first."""
+    process, util = sys.modules.get("multiprocessing.process"), sys.modules.get("multiprocessing.util")
+    if process and util and process.parent_process() and not _state.ends_with_worker:
+        _state.ends_with_worker = True
+        util.Finalize(None, _at_exit, exitpriority=-1000)
+
+
+def _after_fork() -> None:
+    """The collector has dropped the parent's phases by now."""
+    global _state
+    parent, _state = _state, _State(_state.next_id)
+    _state.parents_bases, _state.parents_rank = parent.bases | parent.parents_bases, ranks.identity()
+    after_exit.clear()
+    background.forget_after_fork()
+    guards.disarm()
+    for session in parent.sessions.values():
+        session.forget_after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)
