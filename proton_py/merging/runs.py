@@ -1,0 +1,119 @@
+"""The facts of a merged run. Those that differ between processes are derived from one record for each."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ..formats import checks
+from ..model import Profile
+from . import ranks
+from .devices import Device, common
+from .ranks import PROCESSES, Label, label_of
+
+_SHARED = ("command", "backend")
+_TEXT, _WHOLE, _NUMBER, _LIST = {str}, {int}, {int, float}, {list}
+_RECORD: dict[str, set[Any]] = {
+    **dict.fromkeys(("rank", "world_size", "pid", "steps"), _WHOLE),
+    **dict.fromkeys(("file", "host", "backend"), _TEXT),
+    **dict.fromkeys(("wall_time_ns", "active_time_ns", "work_ns", "wait_ns"), _NUMBER),
+    **dict.fromkeys(("errors", "devices"), _LIST),
+    "complete": {bool},
+}
+
+
+def processes_of(run: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The checked records of a merged run, or none if it is not merged."""
+    records = run.get(PROCESSES, [])
+    if type(records) is not list:
+        raise checks.damaged("the list of processes", records)
+    for record in records:
+        for key, value in checks.members(record, "a process"):
+            if type(value) not in _RECORD.get(key, {type(value)}):
+                raise checks.damaged(f"{key!r} of a process", value)
+        for device in record.get("devices", ()):
+            known = dict(checks.members(device, "a process's device"))
+            if {type(known.get(key)) for key in ("type", "id", "pool")} != _TEXT:
+                raise checks.damaged("a process's device", device)
+            if type(known.get("busy_ns", 0)) not in _NUMBER:
+                raise checks.damaged("a device's busy time", device)
+    return records
+
+
+class Runs:
+    def __init__(self) -> None:
+        self.processes: list[dict[str, Any]] = []
+        self.losses: Counter[str] = Counter()
+        self._shared: dict[str, Any] | None = None
+        self._notes: dict[str, None] = {}
+
+    def add(self, head: Profile, path: str | None, pools: Mapping[Device, str]) -> list[dict[str, Any]]:
+        """Returns the input's records."""
+        run = head.run
+        if records := processes_of(run):
+            for device in (device for record in records for device in record.get("devices", ())):
+                device["pool"] = pools.get((device["type"], device["pool"]), device["pool"])
+        else:
+            record = {key: run[key] for key, types in _RECORD.items() if type(run.get(key)) in types}
+            if path:
+                record["file"] = os.path.basename(os.path.normpath(path))
+            record["devices"] = [
+                {"type": kind, "id": index, "pool": pool}
+                | ({"busy_ns": head._busy_ns[kind][index]} if index in head._busy_ns.get(kind, ()) else {})
+                for (kind, index), pool in pools.items()
+            ]
+            records = [record]
+        self.processes += records
+        self.losses.update(head.losses)
+        shared = {key: run[key] for key in _SHARED if key in run}
+        self._shared = shared if self._shared is None else common(self._shared, shared)
+        self._notes |= dict.fromkeys(run.get("notes", ()))
+        return records
+
+    def run(self) -> dict[str, Any]:
+        processes = self.processes
+        run = {**(self._shared or {}), "files": len(processes)}
+        if sizes := self._all("world_size"):
+            run["world_size"] = max(sizes)
+        present = set(self._all("rank"))
+        expected = max(sizes, default=0) or max(present, default=-1) + 1
+        missing = sorted(set(range(min(expected, ranks.MOST_RANKS))) - present) if present else []
+        partial = [label_of(process) for process in processes if process.get("complete") is False]
+        reasons = [f"{ranks.in_words(missing)} {'is' if len(missing) == 1 else 'are'} missing"] if missing else []
+        if partial:
+            which = f" ({ranks.in_words(partial)})" if present else ""
+            reasons.append(f"{len(partial)} of the {len(processes)} files{which} did not reach the end of the run")
+        run |= {"complete": not reasons, "missing_ranks": missing}
+        if reasons:
+            run["incomplete_reason"] = "; ".join(reasons)
+        if len(walls := self._all("wall_time_ns")) == len(processes):
+            active = (process.get("active_time_ns", wall) for process, wall in zip(processes, walls, strict=True))
+            run |= {"wall_time_ns": max(walls), "active_time_ns": _mean(active)}
+        if len(steps := set(self._all("steps"))) == 1:
+            run["steps"] = steps.pop()
+        return run | {"errors": self._errors(), "notes": list(self._notes), PROCESSES: processes}
+
+    def busy_ns(self) -> dict[str, dict[str, int]]:
+        """The mean over each pool's devices, which stays below the wall time as one device's does."""
+        times: defaultdict[str, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+        for device in (device for process in self.processes for device in process.get("devices", ())):
+            if "busy_ns" in device:
+                times[device["type"]][device["pool"]].append(device["busy_ns"])
+        return {kind: {pool: _mean(busy) for pool, busy in pools.items()} for kind, pools in times.items()}
+
+    def _errors(self) -> list[str]:
+        by_text: defaultdict[str, list[Label]] = defaultdict(list)
+        for process in self.processes:
+            for error in process.get("errors", ()):
+                by_text[str(error)].append(label_of(process))
+        return [f"{ranks.in_words(labels)}: {text}" for text, labels in by_text.items()]
+
+    def _all(self, key: str) -> list[Any]:
+        return [process[key] for process in self.processes if key in process]
+
+
+def _mean(numbers: Iterable[float]) -> int:
+    listed = list(numbers)
+    return round(sum(listed) / len(listed))
