@@ -32,3 +32,8 @@ def named(name: str) -> Backend:
 def present() -> Backend:
     """The first backend whose driver this process can use."""
     return next(backend for backend in map(named, BACKENDS) if backend.is_present())
+
+
+def why_no_device() -> str:
+    reasons = (named(name).explain_absence() for name in BACKENDS)
+    return next(filter(None, reasons), "no usable GPU driver was found")

@@ -35,6 +35,13 @@ class Backend:
         """Whether the driver is there. Finding out does not initialise it."""
         return True
 
+    def explain_absence(self) -> str:
+        """Why it is not present though the machine has its kind of device, or nothing."""
+        return ""
+
+    def expect(self, sampling: Sampling | None) -> None:
+        """Called before `attach`, for a vendor that must know of sampling from the start."""
+
     def attach(self) -> None:
         """Called for the first session. If it raises BackendError, nothing has changed."""
 
@@ -46,6 +53,13 @@ class Backend:
 
     def stop_sampling(self) -> None:
         pass
+
+    def find_source_lines(self) -> None:
+        """Called before the sums of a phase with samples are taken."""
+
+    def explain_silence(self) -> str:
+        """Why a phase with no work and no launch may yet have had some, or nothing."""
+        return ""
 
     def explain_missing_records(self) -> str:
         """What to tell a user whose launches were seen, but brought no record."""
