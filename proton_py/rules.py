@@ -73,6 +73,7 @@ DEVICE_TYPE = "device_type"
 IDLE_BEFORE = "idle_before (ns)"
 SYNC_TIME = "sync_time (ns)"
 COPY_BYTES = "copy_bytes"
+ENERGY = "energy (J)"
 CALLS = "calls"
 CPU_TIME = "cpu_time (ns)"
 MAX_CPU_TIME = "max_cpu_time (ns)"
@@ -101,7 +102,7 @@ BUILT_IN_RULES = {
     MIN_TIME: Rule.MIN,
     MAX_TIME: Rule.MAX,
     **dict.fromkeys(LAUNCH_SHAPE, Rule.PROPERTY),
-    **dict.fromkeys((IDLE_BEFORE, SYNC_TIME, COPY_BYTES, *SAMPLE_COLUMNS), Rule.INCLUSIVE),
+    **dict.fromkeys((IDLE_BEFORE, SYNC_TIME, COPY_BYTES, ENERGY, *SAMPLE_COLUMNS), Rule.INCLUSIVE),
     CALLS: Rule.EXCLUSIVE,
     CPU_TIME: Rule.EXCLUSIVE,
     MAX_CPU_TIME: Rule.MAX,

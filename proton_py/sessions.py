@@ -20,6 +20,7 @@ def start(
     hook: Any = None,
     snapshot_every: float | None = None,
     steps: Sequence[int] | None = None,
+    telemetry: bool = False,
     max_nodes: int | None = None,
     sample_kernels: str | None = None,
     sample_period: int | None = None,
@@ -39,6 +40,7 @@ def start(
         hook: `triton`, `torch`, `torch.ops`, an object like `hooks.Hook`, or a list of these.
         snapshot_every: seconds between rewrites of the file while the job runs.
         steps: records only the optimizer steps from the first up to, but not including, the second.
+        telemetry: whether to record energy by scope, and each GPU's power, clocks and throttling.
         max_nodes: how many distinct call paths the process keeps; by default a million.
         sample_kernels: a regular expression for the kernels to sample.
         sample_period: cycles between PC samples, rounded to a power of two.

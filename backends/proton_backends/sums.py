@@ -50,6 +50,24 @@ class Work(NamedTuple):
     bytes: int
     shape: list[int]
     """Grid, block, registers and shared memory."""
+    energy: float
+
+
+class Meter(NamedTuple):
+    """What a device's sensor read while the phase was recording."""
+
+    device: int
+    time: int
+    joules: float
+    busy_joules: float
+    unshared: int
+    """Records that got no share of the energy."""
+    gauges: dict[str, list[float]]
+    """The mean and the peak of each quantity that telemetry/meter.py names."""
+
+    @property
+    def idle_joules(self) -> float:
+        return max(self.joules - self.busy_joules, 0.0)
 
 
 class Samples(NamedTuple):
@@ -70,8 +88,9 @@ class Sums:
         self.symbols: dict[int, str] = dict(dump["symbols"])
         self.host = [Host(*row) for row in dump["host"]]
         self.metrics = [UserValue(*row) for row in dump["metrics"]]
-        self.work = [Work._make([*row[:13], row[13:]]) for row in dump["work"]]
+        self.work = [Work._make([*row[:13], row[13:21], row[21]]) for row in dump["work"]]
         self.samples = [Samples(*row) for row in dump["samples"]]
+        self.meters = [Meter(*row) for row in dump["meters"]]
         self.busy: dict[str, int] = {str(id): busy for id, busy, _ in dump["devices"]}
         self.devices: dict[str, dict[str, Any]] = {str(id): facts for id, _, facts in dump["devices"]}
         self.notes: list[str] = dump["notes"]

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import proton_backends
 from proton_backends.base import Check
+from proton_backends.telemetry import checks as telemetry
 
 from ..recording.options import is_disabled
 
@@ -30,4 +31,5 @@ def _checks() -> Iterator[Check]:
         yield Check("warning", "profiling", "switched off", "unset PROTON_PY_DISABLE and TRITON_PROTON_DISABLE")
     for name in proton_backends.BACKENDS:
         yield from proton_backends.named(name).checks()
+    yield from telemetry.run()
     yield Check("ok", "default backend", proton_backends.present().name)

@@ -20,7 +20,7 @@ from . import job, supervisor
 
 _BOOTSTRAP = os.path.join(os.path.dirname(__file__), "bootstrap")
 _OUR_OWN = ("name", "quiet", "module", "target")  # the other arguments are keywords of `start`
-_WITHOUT_VALUE = ("-h", "--help", "-q", "--quiet", "--follow-threads", "--no-follow-threads")
+_WITHOUT_VALUE = ("-h", "--help", "-q", "--quiet", "--telemetry", "--follow-threads", "--no-follow-threads")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-k", "--hook", action="append", help="triton, torch or torch.ops; may be repeated")
     add("--snapshot-every", type=float, metavar="SECONDS", help="rewrite the file while the job runs")
     add("--steps", type=_steps, metavar="FIRST:END", help="record only these optimizer steps, counted from 0")
+    add("--telemetry", action="store_true", help="record energy by scope, and each GPU's power and throttling")
     add("--max-nodes", type=int, metavar="N", help="how many distinct call paths to keep (default: a million)")
     add("--sample-kernels", metavar="RE", help="take PC samples of these kernels only")
     add("--sample-period", type=int, metavar="CYCLES", help="cycles between PC samples")

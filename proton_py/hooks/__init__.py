@@ -23,6 +23,7 @@ __all__ = ["Hook", "LaunchHook"]
 HOOKS = {"triton": "triton_chain", "torch": "torch_modules", "torch.ops": "torch_ops"}
 _FOR_OBJECTS = HOOKS["triton"]
 _FOR_STEPS = "torch_steps"
+_FOR_TELEMETRY = "telemetry"
 
 
 def checked(hook: Any) -> tuple[Any, ...]:
@@ -45,7 +46,8 @@ class Attached:
     def attach(self) -> None:
         options = self._session.options
         names = [HOOKS[hook] if isinstance(hook, str) else _FOR_OBJECTS for hook in options.hooks]
-        for name in dict.fromkeys(names + [_FOR_STEPS] * bool(options.steps)):
+        names += [_FOR_STEPS] * bool(options.steps) + [_FOR_TELEMETRY] * options.telemetry
+        for name in dict.fromkeys(names):
             module = importlib.import_module(f"{__name__}.{name}")
             module.attach(self._session)
             self._modules.append(module)

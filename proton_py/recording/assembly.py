@@ -12,6 +12,7 @@ from ..model import CAPTURED_AT
 from ..rules import Rule
 
 _WAITS_OUTSIDE_SCOPES = "[sync]"  # the root's own values are zeros, which hatchet takes as hints
+_IDLE = "[idle]"
 _COLUMN_SPELLINGS = {"no_instructions": "no_instruction", "not_selected": "not_Selected"}
 
 Site = tuple[int, int]
@@ -38,6 +39,11 @@ class Assembly:
                 self.tree.add(self._node_at((path, captured_at)), name, value, Rule(rule))
         for samples in sums.samples:
             self._add_samples(samples)
+        for meter in sums.meters:
+            if meter.time:
+                values = {rules.DEVICE_ID: str(meter.device), rules.DEVICE_TYPE: device_type}
+                idle = self.tree.child(0, _IDLE, device=meter.device)
+                self.tree.add_all(idle, {**values, rules.ENERGY: meter.idle_joules})
 
     def _node(self, path: int, under: int = 0) -> int:
         pending = []
@@ -95,6 +101,8 @@ class Assembly:
         values |= {rules.MIN_TIME: work.shortest, rules.MAX_TIME: work.longest, rules.IDLE_BEFORE: work.idle_before}
         if work.start >= own.get(rules.START_TIME, 0):
             values |= {rules.START_TIME: work.start, rules.END_TIME: work.end}
+        if work.energy:
+            values[rules.ENERGY] = work.energy
         if work.kind != "kernel":
             values[rules.COPY_BYTES] = work.bytes
         elif work.longest >= own.get(rules.MAX_TIME, 0):
@@ -114,7 +122,9 @@ class Assembly:
         node = self._sampled_kernel(row)
         if row.line:
             node = self.tree.child(node, f"{row.file}:{row.line}@{self._sums.symbols[row.function]}", "line")
-        if rules.NUM_SAMPLES not in self.tree.own(node):
+        if not row.reason:  # this kind of sample does not tell stalls, and a zero would say that there were none
+            return self.tree.add(node, rules.NUM_SAMPLES, row.samples)
+        if rules.NUM_STALLED_SAMPLES not in self.tree.own(node):
             self.tree.add_all(node, dict.fromkeys(rules.SAMPLE_COLUMNS, 0))
         column = rules.STALLED + _COLUMN_SPELLINGS.get(row.reason, row.reason)
         self.tree.add(node, column, row.samples, Rule.INCLUSIVE)

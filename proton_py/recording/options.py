@@ -41,6 +41,7 @@ class Options:
     """Names from `hooks.HOOKS`, and objects like `hooks.Hook`."""
     snapshot_every: float | None
     steps: tuple[int, int] | None
+    telemetry: bool
     max_nodes: int
     follow_threads: bool
     toggle_signal: int | None
@@ -55,6 +56,7 @@ class Options:
         hook: Any = None,
         snapshot_every: float | None = None,
         steps: Sequence[int] | None = None,
+        telemetry: bool = False,
         max_nodes: int | None = None,
         sample_kernels: str | None = None,
         sample_period: int | None = None,
@@ -77,6 +79,7 @@ class Options:
             hooks=hooks.checked(hook),
             snapshot_every=None if snapshot_every is None else _seconds("snapshot_every", snapshot_every),
             steps=None if steps is None else _steps(steps),
+            telemetry=bool(telemetry),
             max_nodes=DEFAULT_MAX_NODES if max_nodes is None else min(_count("max_nodes", max_nodes), 2**31),
             follow_threads=bool(follow_threads),
             toggle_signal=None if toggle_signal is None else _signal(toggle_signal),

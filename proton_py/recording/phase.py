@@ -19,7 +19,7 @@ class Phase:
     def __init__(self, number: int, options: Options, backend: Backend, run: dict[str, Any], trace_path: str) -> None:
         labels = any(hook == "triton" or not isinstance(hook, str) for hook in options.hooks)
         self.recipe = Recipe(number, backend.device_type, labels, run, _native.now(), trace_path=trace_path)
-        self._on_device = backend.on_device
+        self._backend, self._options = backend, options
         self._marks: list[int] = []
         self.id = _native.create_phase(
             backend.on_device,
@@ -30,11 +30,13 @@ class Phase:
             self.recipe.started,
             labels,
         )
+        if options.telemetry:
+            _native.energy_meter(self.id)
 
     def end(self) -> None:
         """Call it once the phase has stopped recording for good."""
         self.recipe.ended = _native.now()
-        self._marks = [_native.mark()] if self._on_device else []
+        self._marks = [_native.mark()] if self._backend.on_device else []
 
     def is_complete(self) -> bool:
         if self.recipe.ended is None or tensor_metrics.waiting(self.id) or not all(map(_native.delivered, self._marks)):
@@ -49,5 +51,11 @@ class Phase:
         """None if the phase has been released."""
         lost = tensor_metrics.dropped(self.id) + (tensor_metrics.waiting(self.id) if is_last else 0)
         self.recipe.losses["dropped_tensor_values"] = lost
+        if self._options.sampling:
+            self._backend.find_source_lines()
+        if self._options.telemetry:
+            from ..hooks import telemetry
+
+            telemetry.catch_up(self.id, self.recipe.ended if is_last else None)
         text = _native.dump(self.id, is_last)
         return Sums(json.loads(text)) if text else None

@@ -9,7 +9,7 @@ from typing import Any
 from proton_backends.sums import OVERFLOW, Sums
 
 from ..model import Profile
-from . import ranks
+from . import metering, ranks
 from .assembly import Assembly
 
 _RARE_LOSSES = ("late_records", "dropped_samples", "dropped_trace_events")  # stored only if they happened
@@ -25,6 +25,8 @@ class Recipe:
     started: int
     ended: int | None = None
     trace_path: str = ""
+    steps: int = 0
+    """Optimizer steps, if a hook counts them."""
     losses: dict[str, int] = field(default_factory=dict)
 
     def profile(self, sums: Sums, incomplete_reason: str = "", is_last: bool = False) -> Profile:
@@ -46,8 +48,12 @@ class Recipe:
             "followed_launches": sums.followed,
             "complete": not incomplete_reason,
             "errors": sums.errors,
-            "notes": [*self.run["notes"], *sums.notes],
+            "notes": [*self.run["notes"], *sums.notes, *metering.notes(sums)],
         }
+        if telemetry := metering.facts(sums):
+            run["telemetry"] = telemetry
+        if self.steps:
+            run["steps"] = self.steps
         if incomplete_reason:
             run["incomplete_reason"] = incomplete_reason
         if rank := ranks.current():

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "core/launches.h"
 #include "core/phase.h"
 
 namespace proton {
@@ -26,6 +27,9 @@ class Collector {
   // A mark stands for all work launched so far. `delivered` says whether all its records have come.
   virtual u64 mark() = 0;
   virtual bool delivered(u64 mark) = 0;
+
+  // How many of a phase's launches still await their record. Needs device_lock.
+  virtual u64 awaited(const Phase& phase) { return launches::awaited(phase); }
 
   virtual bool is_capturing() = 0;
   virtual std::string describe_device(u32 device) = 0;  // a JSON object

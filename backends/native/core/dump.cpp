@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "core/collector.h"
+#include "core/energy.h"
 #include "core/graphs.h"
 #include "core/json.h"
 #include "core/timeline.h"
@@ -21,6 +22,7 @@ struct Copy {
   std::vector<FlatMap<WorkKey, WorkRow>::Entry> work;
   std::vector<FlatMap<SampleKey, u64>::Entry> samples;
   std::map<u32, u64> busy;
+  std::map<u32, Meter> meters;
   std::vector<std::string> errors, notes;
   std::shared_ptr<Trace> trace;
   Losses losses;
@@ -35,11 +37,17 @@ std::optional<Copy> copy_of(u32 id) {
   if (phase->options.on_device) {
     graphs::settle_metrics();
     timeline::Preview preview = timeline::preview(*phase);
-    for (auto& entry : phase->work) copy.work.emplace_back(entry).value.idle_before += preview.more_idle[&entry.value];
+    energy::Preview shares = phase->options.metered ? energy::preview(*phase) : energy::Preview{};
+    for (auto& entry : phase->work) {
+      WorkRow& row = copy.work.emplace_back(entry).value;
+      row.idle_before += preview.more_idle[&entry.value];
+      if (phase->options.metered) row.energy += shares.more[&entry.value];
+    }
+    copy.meters = std::move(shares.meters);
     copy.samples.assign(phase->samples.begin(), phase->samples.end());
     copy.busy = std::move(preview.busy);
     copy.losses = phase->losses, copy.losses.late_records += preview.late_records;
-    copy.followed = phase->followed, copy.awaited = launches::awaited(*phase);
+    copy.followed = phase->followed, copy.awaited = collector ? collector.load()->awaited(*phase) : 0;
   }
   FlatMap<PathId, HostRow> open;
   std::lock_guard host(host_lock);
@@ -70,9 +78,16 @@ class Writer {
       const auto& [grid, block, registers, shared] = row.shape;
       json::row(out_, use(key.site.path), use(key.site.captured_at), symbol(key.name), Text{kinds[u32(key.kind)]},
                 key.device, row.count, row.time, row.shortest, row.longest, row.start, row.end, row.idle_before,
-                row.bytes, grid[0], grid[1], grid[2], block[0], block[1], block[2], registers, shared);
+                row.bytes, grid[0], grid[1], grid[2], block[0], block[1], block[2], registers, shared, row.energy);
     });
     write_samples(copy);
+    list("meters", copy.meters, [&](u32 device, const Meter& meter) {
+      std::string gauges = "{";
+      for (auto& [quantity, gauge] : meter.gauges)
+        json::append(gauges, Text{names::text(quantity)}, ":[", gauge.sum / gauge.weight, ',', gauge.peak, "],");
+      json::close(gauges, '}');
+      json::row(out_, device, meter.time, meter.joules, meter.busy_joules, meter.unshared_records, gauges);
+    });
     list("devices", copy.busy,
          [&](u32 device, u64 busy) { json::row(out_, device, busy, collector.load()->describe_device(device)); });
     list("symbols", symbols_, [&](NameId id, const std::string& name) { json::row(out_, id, Text{name}); });

@@ -21,6 +21,7 @@ struct Options {
   bool call_paths = false;
   bool follow_threads = true;
   bool pc_sampling = false;
+  bool metered = false;  // it takes the sensors' readings
 };
 
 struct HostRow {
@@ -66,6 +67,18 @@ struct WorkRow {
   u64 start = 0, end = 0;  // of the latest launch
   LaunchShape shape{};     // of the longest launch
   Busy* busy = nullptr;
+  double energy = 0;
+};
+
+struct Gauge {
+  double sum = 0, weight = 0, peak = 0;
+};
+
+// What one sensor read while a phase was recording.
+struct Meter {
+  u64 time = 0, unshared_records = 0;
+  double joules = 0, busy_joules = 0;
+  std::map<NameId, Gauge> gauges;
 };
 
 struct SampleKey {
@@ -103,7 +116,9 @@ struct Phase {
   std::deque<Window> windows;  // the latest ones
   FlatMap<WorkKey, WorkRow> work;
   FlatMap<SampleKey, u64> samples;
-  std::map<u32, Busy> busy;  // by device
+  std::map<u32, Busy> busy;     // by device
+  std::map<u32, Meter> meters;  // by sensor
+  u64 last_end = 0;             // of its metered work
   Losses losses;
   u64 followed = 0;
 };

@@ -1,8 +1,9 @@
 #include "core/records.h"
 
 #include <algorithm>
+#include <utility>
 
-#include "core/graphs.h"
+#include "core/energy.h"
 #include "core/timeline.h"
 #include "core/trace.h"
 
@@ -20,7 +21,8 @@ const Window* window_at(const Phase& phase, u64 time) {
 // Some kernels are shorter than the clock's step, so an end equal to the start is a real measurement.
 bool is_timed(const Record& record) { return record.start && record.end >= record.start; }
 
-void add_to(Phase& phase, const Record& record, const Site& site) {
+// `is_metered` says whether the energy's sharing has this record, from an earlier phase.
+void add_to(Phase& phase, const Record& record, const Site& site, bool& is_metered) {
   if (!is_timed(record)) return void(phase.losses.untimed_records++);
   WorkRow& row = phase.work[{site, record.name, record.kind, record.device}];
   if (!row.busy) row.busy = &phase.busy[record.device], row.busy->phase = &phase;
@@ -32,6 +34,9 @@ void add_to(Phase& phase, const Record& record, const Site& site) {
   const Window* window = window_at(phase, record.start);
   timeline::add(record.device, record.start, record.end, &row, window ? window->resumed : record.start);
   if (phase.trace) phase.trace->add_work(record, site);
+  if (!phase.options.metered || !energy::is_on) return;
+  phase.last_end = std::max(phase.last_end, record.end);
+  energy::add_work(record.device, record.start, record.end, &row, !std::exchange(is_metered, true));
 }
 
 }  // namespace
@@ -52,16 +57,21 @@ const std::vector<Phase*>& Fold::recording_at(u64 time) {
 
 void Fold::add(const Record& record) {
   if (correlation_ != record.correlation) launch_ = launches::claim(*(correlation_ = record.correlation));
-  const graphs::Origin origin =
-      record.graph ? graphs::origin(record.graph, record.graph_node, launch_) : graphs::Origin{launch_};
+  add(record, record.graph ? graphs::origin(record.graph, record.graph_node, launch_) : graphs::Origin{launch_});
+}
+
+void Fold::add(const Record& record, const graphs::Origin& origin) {
+  bool is_metered = false;
   const auto& launch = origin.launch;
   const auto& members = launch ? audience_of(*launch) : recording_at(record.start ? record.start : now());
   for (Phase* phase : members) {
-    add_to(*phase, record, {launch ? launch->path : paths::kUnattributed, origin.captured_at});
+    add_to(*phase, record, {launch ? launch->path : paths::kUnattributed, origin.captured_at}, is_metered);
     phase->losses.unattributed_records += !launch;
     phase->followed += launch && launch->followed;
   }
   if (members.empty() && is_timed(record)) timeline::add(record.device, record.start, record.end, nullptr, 0);
+  if (energy::is_on && !is_metered && is_timed(record))
+    energy::add_work(record.device, record.start, record.end, nullptr, true);
 }
 
 // Nothing says whose they were, so every phase that may still expect records is told.

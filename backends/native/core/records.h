@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "core/graphs.h"
 #include "core/launches.h"
 
 namespace proton {
@@ -18,7 +19,8 @@ struct Record {
 // Takes one batch of records, holding device_lock for as long as it lives.
 class Fold {
  public:
-  void add(const Record& record);
+  void add(const Record& record);  // of a launch that was remembered by its correlation id
+  void add(const Record& record, const graphs::Origin& origin);
   void dropped(u64 count);
 
  private:

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "core/energy.h"
+
 namespace proton::timeline {
 namespace {
 
@@ -95,6 +97,7 @@ Preview preview(const Phase& phase) {
 }
 
 void forget(const Phase& phase) {
+  energy::forget(phase);
   for (auto& [id, busy] : phase.busy)
     if (auto device = devices.find(id); device != devices.end())
       for (Interval& work : device->second.waiting)

@@ -6,6 +6,7 @@
 
 #include "core/collector.h"
 #include "core/dump.h"
+#include "core/energy.h"
 #include "core/signals.h"
 #include "core/trace.h"
 #include "core/workers.h"
@@ -60,7 +61,7 @@ void bind_phases(nb::module_& m) {
       [](u32 id) {
         std::lock_guard hold(device_lock);
         const Phase* phase = phases::find(id);
-        return phase ? launches::awaited(*phase) : 0;
+        return phase && collector ? collector.load()->awaited(*phase) : 0;
       },
       without_gil);
   m.def("add_metric", [](const std::vector<u32>& ids, PathId path, nb::handle key, nb::handle value) {
@@ -133,6 +134,7 @@ void after_fork_in_child() {
   unlock_all();
   signals::reset_after_fork();
   cupti::reset_after_fork();
+  energy::stop();
   phases::release_all_after_fork();
   threads::reset_after_fork();
 }
@@ -148,6 +150,6 @@ NB_MODULE(_native, m) {
     hooks = {decorate.release().ptr(),   parse_key.release().ptr(), convert.release().ptr(),    defer.release().ptr(),
              is_foreign.release().ptr(), warn.release().ptr(),      usage_error.release().ptr()};
   });
-  bind_phases(m), bind_threads(m), bind_collector(m), bind_signals(m), bind_cupti(m);
+  bind_phases(m), bind_threads(m), bind_collector(m), bind_signals(m), bind_cupti(m), bind_energy(m);
   pthread_atfork(lock_all, unlock_all, after_fork_in_child);
 }
