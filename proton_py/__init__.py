@@ -52,7 +52,7 @@ __all__ = [
     "state",
 ]
 
-_SUBMODULES = ("context", "data", "distributed", "hooks", "mode", "tensors")
+_SUBMODULES = ("bench", "context", "data", "distributed", "hooks", "mode", "tensors")
 _HOMES = {"profile": "profiling"} | dict.fromkeys(("start", "activate", "deactivate", "finalize"), "sessions")
 
 if not TYPE_CHECKING:  # a checker would take every misspelt name for one of these

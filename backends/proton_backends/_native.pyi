@@ -104,7 +104,6 @@ def mark() -> int:
 
 def delivered(mark: int, /) -> bool: ...
 def is_capturing() -> bool: ...
-
 def describe_device(device: int, /) -> str:
     """Its facts, as a JSON object."""
 

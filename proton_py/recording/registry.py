@@ -102,6 +102,7 @@ def open_session(options: Options, output: Output | None, is_quiet: bool = False
         if output:
             output.prepare(options.format)
         if not _sessions_on(backend):
+            backend.expect(options.sampling)
             backend.attach()
             undo.callback(backend.detach)
         session = Session(_state.next_id, options, backend, output)
@@ -170,7 +171,7 @@ def _sessions_on(backend: Backend) -> list[Session]:
 def _choose_backend(options: Options, is_quiet: bool) -> Backend:
     backend = proton_backends.present() if options.backend is None else proton_backends.named(options.backend)
     if options.backend is None and not backend.on_device and not is_quiet:
-        say_once("no usable GPU driver was found, so the cpu backend records host time")
+        say_once(f"{proton_backends.why_no_device()}, so the cpu backend records host time")
     for other in live() if backend.on_device else ():
         if other.backend.on_device and other.backend is not backend:
             raise BackendError(f"session {other.id} records with {other.backend.name}; finalize it first")

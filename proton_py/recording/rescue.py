@@ -37,7 +37,7 @@ def main() -> None:
     given = json.load(sys.stdin.buffer)
     reason = f"{signal.Signals(given['signal']).name} ended the job while its interpreter was stuck in native code"
     for (fields, output, has_parts, format), dump in given["phases"]:
-        recipe, sums = Recipe(**fields), Sums(dump)
+        recipe, sums = Recipe(**fields | {"steps": 0}), Sums(dump)  # the count is as old as the last `arm`
         try:
             profile = recipe.profile(sums, reason, is_last=True)
             writing.last(profile, recipe, sums.trace_length, Output(**output), has_parts, format)

@@ -75,6 +75,9 @@ class Session:
             self._is_held = is_held
             self._update()
 
+    def count_step(self) -> None:
+        self._current.recipe.steps += 1
+
     def _update(self) -> None:
         wanted = self._is_wanted and not self._is_held and not self._has_ended
         if wanted == self.is_active:
@@ -184,6 +187,9 @@ class Session:
             try:
                 if sums.awaited and not sums.work and not incomplete_reason and not sums.losses["dropped_records"]:
                     self.note(f"kernels were launched, but no record came; {self.backend.explain_missing_records()}")
+                elif not sums.work and self.backend.on_device and (why := self.backend.explain_silence()):
+                    if not self.output or self.output.wants_empty() or sums.host:  # a launcher has no work of its own
+                        self.note(f"no kernel was recorded; {why}")
                 self.result = profile = phase.recipe.profile(sums, incomplete_reason, is_last=True)
                 if self.output:
                     writing.last(profile, phase.recipe, sums.trace_length, self.output, self._has_parts(), self.format)

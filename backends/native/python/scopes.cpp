@@ -108,6 +108,15 @@ PyObject* scope_exit(PyObject* self, PyObject* const*, Py_ssize_t) {
   });
 }
 
+PyObject* scope_add(PyObject* self, PyObject* metrics) {
+  const Frame* frame = reinterpret_cast<Scope*>(self)->last;
+  return call(Py_None, [&] {
+    if (UserMetrics values; frame && frame->placed && is_live() && values.read(metrics))
+      values.record(frame->position.path);
+    return Py_None;
+  });
+}
+
 PyObject* scope_decorate(PyObject* self, PyObject* args, PyObject*) {
   auto& scope = *reinterpret_cast<Scope*>(self);
   PyObject* function;
@@ -277,7 +286,10 @@ PyMethodDef functions[] = {
     {"depth", depth, METH_NOARGS},
     {}};
 
-PyMethodDef methods[] = {{"__enter__", scope_enter, METH_NOARGS}, {"__exit__", erased(scope_exit), METH_FASTCALL}, {}};
+PyMethodDef methods[] = {{"__enter__", scope_enter, METH_NOARGS},
+                         {"_add", scope_add, METH_O},
+                         {"__exit__", erased(scope_exit), METH_FASTCALL},
+                         {}};
 PyMemberDef members[] = {
     {"name", T_OBJECT, offsetof(Scope, name), READONLY}, {"metrics", T_OBJECT, offsetof(Scope, metrics), READONLY}, {}};
 

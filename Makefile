@@ -1,0 +1,54 @@
+PYTHON ?= python3
+NATIVE := $(shell find backends/native -type f) pyproject.toml
+CXX_FILES := $(shell find backends/native tests -name '*.cpp' -o -name '*.h')
+BIN := .venv/bin
+
+.PHONY: demo test lint format gpu-check
+
+demo: .venv-demo/installed
+	.venv-demo/bin/proton-py -n demo examples/demo.py
+	.venv-demo/bin/proton-py report demo.hatchet -o demo.html
+
+test: lint
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/installed
+	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+
+format: .venv/installed
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CXX_FILES)
+
+.venv-demo/installed: $(NATIVE)
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/pip install -q -e .
+	touch $@
+
+.venv/requirements: requirements-test.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements-test.txt
+	touch $@
+
+.venv/installed: .venv/requirements $(NATIVE)
+	$(BIN)/pip install -q --no-build-isolation -C build-dir=build/editable -e .
+	touch $@
+
+# Offline, with $(PYTHON)'s own packages; docs/hardware.md lists them. WHEELS may name a folder with those it lacks.
+# Every part runs even if an earlier one fails.
+GPU_SITE := $(CURDIR)/build/gpu-check
+GPU_PYTHON := PYTHONPATH=$(GPU_SITE)$${PYTHONPATH:+:$$PYTHONPATH} PYTHONSAFEPATH=1 $(PYTHON)
+GPU_PYTEST = $(GPU_PYTHON) -m pytest tests/gpu -q -rfEsP --tb=short $(PYTEST_ARGS)
+IN_PARALLEL = $(shell $(PYTHON) -c 'import xdist; print("-n 8")' 2>/dev/null)
+
+gpu-check:
+	rm -rf $(GPU_SITE)
+	$(PYTHON) -m pip install -q --no-index --no-deps --no-build-isolation --target $(GPU_SITE) . \
+		$(if $(WHEELS),$(wildcard $(WHEELS)/*.whl))
+	status=0; \
+	$(GPU_PYTEST) -m 'gpu and not alone' $(IN_PARALLEL) || status=1; \
+	$(GPU_PYTEST) -m 'gpu and alone' || status=1; \
+	$(GPU_PYTHON) benchmarks/gpu_overhead.py || status=1; \
+	exit $$status

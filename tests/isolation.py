@@ -1,0 +1,83 @@
+"""Runs one test in a process of its own, since vendor libraries and signals belong to a whole process.
+
+The test gets its `parametrize` values, which must survive `repr`, and at most one of the fixtures in `DEVICES`.
+"""
+
+import ast
+import contextlib
+import faulthandler
+import importlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import types
+from pathlib import Path
+
+import pytest
+
+DEVICES = ("sim", "any_sim", "torch_cuda")
+FOLDER = str(Path(__file__).parent)
+_SKIPPED = 77
+_SECONDS = 150
+
+
+def environment(simulator=None):
+    """For a process that imports the tests' modules, on a simulator if its module is named."""
+    variables = {**os.environ, **(importlib.import_module(simulator).environment() if simulator else {})}
+    return variables | {"PYTHONPATH": os.pathsep.join(filter(None, (FOLDER, os.environ.get("PYTHONPATH"))))}
+
+
+def run(item, folder):
+    arguments = {name: item.funcargs[name] for name in item._fixtureinfo.argnames}
+    simulator = arguments.get("sim") or arguments.get("any_sim")
+    command = [sys.executable, __file__, str(item.path), item.originalname, repr(arguments)]
+    with tempfile.TemporaryFile("w+", errors="replace") as errors:  # a pipe would wait for a stray grandchild
+        process = subprocess.Popen(
+            command, cwd=folder, env=environment(simulator), stderr=errors, start_new_session=True
+        )
+        try:
+            status = process.wait(_SECONDS + 10)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        errors.seek(0)
+        if status == _SKIPPED:
+            pytest.skip(errors.read().splitlines()[-1])
+        if status:
+            pytest.fail(f"its process ended with status {status}\n{errors.read()}", pytrace=False)
+
+
+def _load(path):
+    from _pytest.assertion.rewrite import rewrite_asserts
+
+    source = Path(path).read_bytes()
+    rewrite_asserts(tree := ast.parse(source, path), source, path)
+    module = sys.modules["test_module"] = types.ModuleType("test_module")
+    module.__file__ = path
+    exec(compile(tree, path, "exec"), vars(module))
+    return module
+
+
+def _device(name, module):
+    device = importlib.import_module(module)
+    if name == "torch_cuda" and not device.cuda.is_available():
+        raise RuntimeError("PyTorch finds no GPU")
+    return device
+
+
+def _main(path, function, arguments):
+    faulthandler.enable()
+    faulthandler.register(signal.SIGALRM, chain=True)  # its timer thread would hang a forked child at exit
+    signal.alarm(_SECONDS)
+    test, arguments = getattr(_load(path), function), ast.literal_eval(arguments)
+    try:
+        test(**{name: _device(name, value) if name in DEVICES else value for name, value in arguments.items()})
+    except pytest.skip.Exception as skipped:
+        print(skipped.msg, file=sys.stderr)
+        sys.exit(_SKIPPED)
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])
