@@ -23,7 +23,7 @@ _DEVICE_TYPES: dict[str, frozenset[object]] = {
     **dict.fromkeys(("bus_width", "clock_rate", "memory_clock_rate", "num_sms"), NUMBERS),
 }
 _RUN_TYPES: dict[str, frozenset[object]] = {
-    **dict.fromkeys(("pid", "rank", "world_size"), frozenset({int, _NULL})),
+    **dict.fromkeys(("pid", "rank", "world_size", "steps"), frozenset({int, _NULL})),
     **dict.fromkeys(("host", "backend", "source"), frozenset({str, _NULL})),
     "wall_time_ns": NUMBERS,
     "complete": frozenset({bool, _NULL}),

@@ -21,6 +21,7 @@ _RECORD: dict[str, set[Any]] = {
     **dict.fromkeys(("wall_time_ns", "active_time_ns", "work_ns", "wait_ns"), _NUMBER),
     **dict.fromkeys(("errors", "devices"), _LIST),
     "complete": {bool},
+    "telemetry": {dict},
 }
 
 

@@ -141,7 +141,7 @@ def _columns(own: Sequence[Any]) -> dict[str, Column]:
 
 
 def _matrices(own: Sequence[Any]) -> Iterator[tuple[list[str], Array, list[Any]]]:
-    """Yields the metrics' names, the rows that have just these, and their values row by row. There are few such sets."""
+    """Yields each set of metrics, the rows that have just that set, and their values row by row."""
     sizes = np.fromiter(map(dict.__len__, own), np.intp, len(own))
     for size in np.flatnonzero(np.bincount(sizes)[1:]) + 1:
         rows = np.flatnonzero(sizes == size)

@@ -1,0 +1,76 @@
+"""The profiles of a job's many ranks, as one."""
+
+from __future__ import annotations
+
+import io
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .errors import ProtonError, UsageError, say
+from .formats import deep_json, hatchet
+from .merging import merge
+from .model import Profile
+from .recording import registry
+
+__all__ = ["gather", "merge"]
+
+
+def gather(profile: Profile | int | None = None, *, dst: int = 0, group: Any = None) -> Profile | None:
+    """Merges the ranks' profiles over `torch.distributed`, for a cluster with no shared disk.
+
+    Every rank of the group must call it, as with any collective. Rank `dst` gets the merged profile and the others
+    None. A rank that has nothing to send is reported as missing; if all are so, as when profiling is off, `dst` gets
+    None too.
+
+    Args:
+        profile: what this rank sends: a finished Profile, or the id of a live session for all that it has recorded
+            so far. By default it is the oldest live session, which under the `proton-py` command is the command's.
+        dst: the global rank that merges.
+        group: a process group; by default the whole job's.
+    """
+    distributed = sys.modules.get("torch.distributed")
+    if not (distributed and distributed.is_available() and distributed.is_initialized()):
+        raise UsageError("gather needs a process group; call it between init_process_group and destroy_process_group")
+    rank = distributed.get_rank()
+    try:
+        packed = _packed(_of_this_rank(profile), rank, distributed.get_world_size())
+    except ProtonError as error:  # the others would wait forever for a rank that raised
+        say(f"rank {rank} sends no profile: {error}")
+        packed = None
+    received = [None] * distributed.get_world_size(group) if rank == dst else None
+    distributed.gather_object(packed, received, dst=dst, group=group)
+    return merge(_unpacked(received)) if received and any(received) else None
+
+
+def _of_this_rank(profile: Profile | int | None) -> Profile | None:
+    if isinstance(profile, Profile):
+        return profile
+    if not (profile is None or isinstance(profile, int)):
+        raise UsageError(f"expected a Profile or a session's id, not {type(profile).__name__}; try `run.result`")
+    if not (session := next(iter(registry.chosen(profile)), None)):
+        return None
+    failure = session.catch_up()
+    found = session.profile_so_far()
+    if failure:
+        found._run["incomplete_reason"] = failure
+    elif not found._run["errors"]:  # it holds all work up to this call, unlike a snapshot
+        found._run["complete"] = True
+        found._run.pop("incomplete_reason", None)
+    return found
+
+
+def _packed(profile: Profile | None, rank: int, world_size: int) -> bytes | None:
+    if profile is None:
+        return None
+    hatchet.write(profile, text := io.BytesIO())
+    return zlib.compress(b"%d %d " % (rank, world_size) + text.getvalue(), 1)
+
+
+def _unpacked(received: Sequence[bytes | None]) -> Iterator[Profile]:
+    for packed in filter(None, received):
+        rank, world_size, text = zlib.decompress(packed).split(b" ", 2)
+        profile = hatchet.from_literal(deep_json.loads(text))
+        profile._run |= {"rank": int(rank), "world_size": int(world_size)}  # not every launcher sets variables
+        yield profile

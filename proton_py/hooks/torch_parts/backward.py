@@ -1,0 +1,169 @@
+"""Takes each thread of a backward pass to `<backward>` and the path of the module whose nodes it is running."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from proton_backends import _native
+
+from ...merging.ranks import WAIT
+from . import graphs, presence
+from .patches import is_tracing, shielded, uncompiled
+from .places import OUTSIDE, Cursor, Place, threads
+
+BACKWARD = "<backward>"
+
+_at_end_of_pass = torch.autograd.Variable._execution_engine.queue_callback
+
+
+class State:
+    is_recording = False
+    usual_caller: Cursor | None = None
+    has_data_parallel = False
+
+
+class Pass:
+    """One outermost call of `backward` or `grad`. On a GPU, its nodes run on threads of the engine."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self._caller, self._thread = cursor, _native.this_thread()
+        self._helpers: dict[Cursor, int] = {}  # with the number of the first node that each might make
+        self._has_begun = False
+        self._wait: _native.Scope | None = None
+        self._before = cursor.place, cursor.scopes, cursor.backward
+        self._scope = _native.scope(BACKWARD).__enter__()
+        cursor.scopes, cursor.backward = [], self
+        cursor.mark(OUTSIDE)
+
+    @shielded
+    def arrive(self, place: Place, _gradients: object) -> None:
+        cursor = threads.cursor
+        if cursor.backward is not self:
+            cursor.release()
+            cursor.backward = self
+            self._helpers.setdefault(cursor, torch.autograd._get_sequence_nr())
+            _native.follow(self._thread)
+        if not self._has_begun:
+            self._has_begun = True
+            _at_end_of_pass(self._after_nodes)  # ahead of the callbacks that the job's own hooks will add
+        cursor.move(place)
+
+    @shielded
+    def _after_nodes(self) -> None:
+        self._leave_modules()
+        if State.has_data_parallel:  # its callback waits for the gradients of the other ranks
+            self._wait = _native.scope(WAIT).__enter__()
+        _at_end_of_pass(self._after_callbacks)
+
+    @shielded
+    def _after_callbacks(self) -> None:
+        self._stop_waiting()
+        _native.follow(None)
+
+    def end(self, graph: graphs.Graph | None, results: Any) -> None:
+        cursor = self._caller
+        self._stop_waiting()
+        self._leave_modules()
+        place, cursor.scopes, cursor.backward = self._before
+        cursor.mark(place)
+        self._scope.__exit__()
+        for helper, first_number in self._helpers.items():
+            if graph and results:  # with `create_graph`, they have nodes that the helper made
+                graphs.label(results, helper, first_number, graph.stretches)
+            helper.forget(len(helper.numbers))
+        if graph:
+            cursor.forget(graph.oldest_mark)
+
+    def _leave_modules(self) -> None:
+        for cursor in (*self._helpers, self._caller):
+            if cursor.backward is self:
+                cursor.release()
+        self._caller.backward = self
+
+    def _stop_waiting(self) -> None:
+        if self._wait:
+            self._wait.__exit__()
+            self._wait = None
+
+
+class _Call:
+    """One call into the engine. A reentrant checkpoint makes one inside another, which goes on with the same pass."""
+
+    def __init__(self, outputs: Any) -> None:
+        cursor = self._cursor = threads.cursor
+        self._place = cursor.place
+        self._is_nested = cursor.backward is not None and torch._C._current_graph_task_id() != -1
+        self._pass: Pass = cursor.backward if self._is_nested else Pass(cursor)
+        self._graph = None if _is_compiled_autograd() else graphs.Graph(outputs, cursor)
+        self._handles = [
+            node.register_prehook(functools.partial(self._pass.arrive, place))
+            for node, place in (self._graph.entries.items() if self._graph else ())
+        ]
+        self._had_operators = presence.enter(True)
+
+    def end(self, results: Any) -> None:
+        presence.leave(self._had_operators)
+        for handle in self._handles:
+            handle.remove()
+        if self._is_nested:
+            self._cursor.move(self._place)
+        else:
+            self._pass.end(self._graph, results)
+
+
+def _is_compiled_autograd() -> bool:
+    """It would trace our hooks into its graph."""
+    compiler = sys.modules.get("torch._dynamo.compiled_autograd")
+    return bool(getattr(compiler, "compiled_autograd_enabled", False))
+
+
+@shielded
+def _begin(outputs: Any) -> _Call | None:
+    if is_tracing():
+        return None
+    if threads.cursor.backward is None:
+        State.usual_caller = threads.cursor
+    return _Call(outputs) if State.is_recording else None
+
+
+_end = shielded(_Call.end)
+
+
+def around_engine(run: Callable[..., Any], outputs: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if (call := _begin(outputs)) is None:
+        return run(outputs, *args, **kwargs)
+    results = None
+    try:
+        return (results := run(outputs, *args, **kwargs))
+    finally:
+        _end(call, results)
+
+
+@shielded
+def _go_to(place: Place | None) -> Place | None:
+    """Returns where the thread was. Only in a backward pass does it go anywhere."""
+    cursor = threads.cursor
+    before = cursor.place
+    if place and cursor.backward:
+        cursor.move(place)
+    return before
+
+
+def around_checkpoint(init: Callable[..., None], frame: Any, recompute: Any, /, *args: Any, **kwargs: Any) -> None:
+    """Without reentry, the first node that misses a tensor has the whole region recomputed, wherever that node is."""
+    place = _go_to(None)
+
+    @uncompiled
+    def recompute_in_place(*inputs: Any) -> Any:
+        before = _go_to(place)
+        try:
+            return recompute(*inputs)
+        finally:
+            _go_to(before)
+
+    init(frame, recompute_in_place, *args, **kwargs)

@@ -1,0 +1,133 @@
+"""An operator's flops and bytes, from the shapes of its tensors. No tensor's data is read."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils import flop_counter
+
+from ...tensors import Layout, bits, nbytes
+from ...tensors.layout import touched
+
+_Tensor = torch.Tensor
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_STRIDED = torch.strided
+
+
+def _names(words: str) -> frozenset[str]:
+    return frozenset(f"aten::{word}" for word in words.split())
+
+
+_MOVES_NOTHING = _names(
+    "empty empty_like empty_strided empty_permuted new_empty new_empty_strided resize_ resize_as_ set_ _unsafe_view "
+    "unsafe_split unsafe_split_with_sizes unsafe_chunk record_stream is_pinned is_same_size is_contiguous is_set_to "
+    "_has_compatible_shallow_copy_type size stride dim numel storage_offset"
+)
+# The first argument is not read: it gives a shape, or is overwritten.
+_IGNORES_FIRST = _names(
+    "zeros_like ones_like full_like rand_like randn_like randint_like new_zeros new_ones new_full "
+    "copy_ _foreach_copy_ fill_ zero_ _foreach_zero_ normal_ uniform_ random_ bernoulli_ exponential_"
+)
+_IGNORES_SECOND = _names("nll_loss_backward nll_loss2d_backward")
+# Only as much of the first argument is touched as the result holds, or as the greatest other argument does.
+_GATHERS = _names("embedding index index_select gather take nll_loss_forward nll_loss2d_forward")
+_SCATTERS = _names("index_put_ _index_put_impl_ index_add_ index_copy_ scatter_ scatter_add_ scatter_reduce_")
+
+_aten = torch.ops.aten
+# PyTorch has no formula for attention on the CPU. The arguments start as those of the GPU's operators do.
+_ALIKE = {
+    _aten._scaled_dot_product_flash_attention_for_cpu: _aten._scaled_dot_product_flash_attention,
+    _aten._scaled_dot_product_flash_attention_for_cpu_backward: _aten._scaled_dot_product_flash_attention_backward,
+}
+
+
+class Cost:
+    """Bytes are each input read once and each output written once, which is the least that a kernel can move."""
+
+    @staticmethod
+    def of(operator: Any) -> Cost | None:
+        """None for an operator that moves no data, such as a view."""
+        is_free = operator.is_view or torch.Tag.inplace_view in operator.tags or operator._schema.name in _MOVES_NOTHING
+        return None if is_free or operator.namespace == "inductor" else Cost(operator)
+
+    def __init__(self, operator: Any) -> None:
+        schema, packet = operator._schema, operator.overloadpacket
+        self._passes: dict[str, int] = {}  # over each argument
+        for place, argument in enumerate(schema.arguments):
+            is_read = not argument.is_out and schema.name not in (_IGNORES_FIRST, _IGNORES_SECOND, ())[min(place, 2)]
+            is_written = bool(argument.alias_info and argument.alias_info.is_write)
+            self._passes[argument.name] = is_read + is_written if "Tensor" in str(argument.type) else 0
+        self._positions = [(place, passes) for place, passes in enumerate(self._passes.values()) if passes]
+        self._has_new_results = not any(result.alias_info for result in schema.returns)
+        self._gathers, self._scatters = schema.name in _GATHERS, schema.name in _SCATTERS
+        formula = flop_counter.flop_registry.get(packet) or flop_counter.flop_registry.get(_ALIKE.get(packet))
+        self._flops = formula and _on_tensors(formula)
+
+    def __call__(self, args: Any, kwargs: Any, result: Any) -> dict[str, int]:
+        moved = written = _bytes(result) if self._has_new_results else 0
+        for place, passes in self._positions:
+            if place < len(args):
+                moved += passes * _bytes(args[place])
+        for name, value in kwargs.items():
+            if passes := self._passes[name]:
+                moved += passes * _bytes(value)
+        if self._gathers:
+            moved -= max(_bytes(args[0]) - written, 0)
+        elif self._scatters:
+            moved -= 2 * max(_bytes(args[0]) - max(map(_bytes, args[1:])), 0)
+        if self._flops and moved:
+            return {"bytes": moved, _flops_name(args): self._flops(args, kwargs, result)}
+        return {"bytes": moved}
+
+
+def _bytes(value: Any) -> int:
+    if type(value) in _PLAIN and value.layout is _STRIDED and not value.is_nested:
+        if value.is_meta:
+            return 0
+        size: int = value.nbytes if value.is_contiguous() else _span(value.shape, value.stride(), value.itemsize)
+        return size
+    if isinstance(value, list | tuple):
+        return sum(map(_bytes, value))
+    return nbytes(value) if isinstance(value, _Tensor) else 0
+
+
+@functools.lru_cache(4096)
+def _span(shape: tuple[int, ...], stride: tuple[int, ...], itemsize: int) -> int:
+    return touched(Layout(shape, stride)) * itemsize
+
+
+def _flops_name(args: Any) -> str:
+    """By the type of the first matrix, since a bias or a scale may have another."""
+    tensors = [value for value in args if isinstance(value, _Tensor)]
+    return _named_by(next((tensor for tensor in tensors if tensor.ndim > 1), tensors[0]).dtype)
+
+
+@functools.cache
+def _named_by(dtype: Any) -> str:
+    return f"flops{bits(dtype) // (2 if dtype.is_complex else 1)}"
+
+
+def _on_tensors(formula: Any) -> Callable[[Any, Any, Any], int]:
+    # Most formulas take shapes, behind a wrapper that needs as long as a small operator does to find them.
+    if getattr(formula, "__code__", None) is flop_counter.shape_wrapper(len).__code__:
+        on_shapes = formula.__wrapped__
+        return lambda args, kwargs, result: int(
+            on_shapes(*map(_shape, args), **{k: _shape(v) for k, v in kwargs.items()}, out_shape=_shape(result))
+        )
+
+    def on_tensors(args: Any, kwargs: Any, result: Any) -> int:
+        for value in (*args, *kwargs.values()):
+            if isinstance(value, _Tensor) and value.dtype is torch.int32 and value.ndim == 1 and not value.is_cpu:
+                raise ValueError("the formula would wait for the device, to read the lengths of the sequences")
+        return int(formula(*args, **kwargs, out_val=result))
+
+    return on_tensors
+
+
+def _shape(value: Any) -> Any:
+    if isinstance(value, _Tensor):
+        return value.shape
+    return [_shape(part) for part in value] if type(value) in (list, tuple) else value

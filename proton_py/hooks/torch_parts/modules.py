@@ -1,0 +1,108 @@
+"""Scopes for module calls and their backward work, and for the waits for data and for other ranks."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import torch
+import torch.utils.checkpoint
+
+from proton_backends._native import scope
+
+from ...merging.ranks import WAIT
+from . import backward, graphs, presence
+from .backward import State
+from .patches import Patch, is_tracing, shielded
+from .places import OUTSIDE, Cursor, Place, threads
+
+LOADER = "DataLoader.next"
+
+_Outermost: TypeAlias = tuple[bool | None, int]
+"""What `presence.enter` returned, and the number of the first node that the call might make."""
+
+
+@shielded
+def _enter(module: Any) -> tuple[Cursor, Place, _Outermost | None] | None:
+    cursor = threads.cursor
+    above = cursor.place
+    if (above.is_compiled and cursor.backward is None) or is_tracing():
+        return None
+    if (place := above.children.get(id(module))) is None:
+        place = Place(above, module)
+        State.has_data_parallel |= isinstance(module, torch.nn.parallel.DistributedDataParallel)
+    outermost = None
+    if above is OUTSIDE and cursor.backward is None:
+        outermost = presence.enter(True), torch.autograd._get_sequence_nr()
+    cursor.move(place)
+    return cursor, above, outermost
+
+
+@shielded
+def _leave(cursor: Cursor, above: Place, outermost: _Outermost | None, inputs: Any, output: Any) -> None:
+    cursor.move(above)
+    if outermost:
+        had_operators, first_number = outermost
+        presence.leave(had_operators)
+        if cursor is not State.usual_caller and State.is_recording and cursor.numbers[-1] > first_number:
+            graphs.label(output, cursor, first_number, set(graphs.nodes_of(inputs)))
+
+
+def _around_call(call: Callable[..., Any], module: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if (entered := _enter(module)) is None:
+        return call(module, *args, **kwargs)
+    output = None
+    try:
+        return (output := call(module, *args, **kwargs))
+    finally:
+        _leave(*entered, (args, kwargs), output)
+
+
+def _in_scope(name: str) -> Callable[..., Any]:
+    def around(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        with scope(name):
+            return original(*args, **kwargs)
+
+    return around
+
+
+_CALL = Patch(torch.nn.Module, "__call__", _around_call)
+_OTHERS = [
+    Patch(torch.autograd, "_engine_run_backward", backward.around_engine),
+    Patch(torch.utils.checkpoint._CheckpointFrame, "__init__", backward.around_checkpoint),
+    Patch(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", _in_scope(LOADER)),
+    *([Patch(torch.distributed.Work, "wait", _in_scope(WAIT))] if torch.distributed.is_available() else []),
+]
+_compilations_before: int | None = 0  # None once compiled code may depend on the wrapper
+
+
+def install() -> None:
+    global _compilations_before
+    if _compilations_before is not None:
+        _compilations_before = _compilations()
+    State.usual_caller, State.has_data_parallel = threads.cursor, False
+    for patch in (_CALL, *_OTHERS):
+        patch.apply()
+
+
+def uninstall() -> None:
+    global _compilations_before
+    if _compilations_before != _compilations():
+        _compilations_before = None
+    # Compiled code checks that `__call__` is still the function that it traced, and is compiled again if not.
+    _CALL.undo(leave=_compilations_before is None and _compilations() > 0)
+    if not _compilations():
+        _compilations_before = 0
+    for patch in _OTHERS:
+        patch.undo()
+    OUTSIDE.children.clear()
+
+
+def switch(is_recording: bool) -> None:
+    State.is_recording = is_recording
+
+
+def _compilations() -> int:
+    """Since the compiler was last reset."""
+    return sum(getattr(sys.modules.get("torch._dynamo.convert_frame"), "FRAME_COMPILE_COUNTER", {}).values())

@@ -1,0 +1,97 @@
+"""Puts our functions in the place of PyTorch's, out of the compiler's sight and without risk to the job."""
+
+from __future__ import annotations
+
+import functools
+import signal
+import traceback
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import torch
+from torch.compiler import is_compiling
+
+from proton_backends import _native
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+_FAKE = torch._C._TorchDispatchModeKey.FAKE
+_get_dispatch_mode = torch._C._get_dispatch_mode
+
+
+def is_tracing() -> bool:
+    """Whether tensors are fake, as they are while the compiler's later stages run modules and backward passes."""
+    return _get_dispatch_mode(_FAKE) is not None
+
+
+def uncompiled(function: _F, with_callees: bool = False) -> _F:
+    """Keeps torch.compile from compiling a function that it meets between two graphs. It can still inline it.
+
+    `torch.compiler.disable` would import the compiler, which takes seconds, and would break graphs.
+    """
+    frames = torch._C._dynamo.eval_frame
+    below = frames._FrameAction.SKIP if with_callees else frames._FrameAction.DEFAULT
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(frames._FrameAction.SKIP, below))
+    return function
+
+
+def shielded(function: Callable[_P, _R]) -> Callable[_P, _R | None]:
+    """For our own bookkeeping: it is never compiled, and its failure stops the recording and not the job."""
+
+    def shield(*args: _P.args, **kwargs: _P.kwargs) -> _R | None:
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            if is_from_signal_handler(error):
+                raise
+            _native.fail(f"the PyTorch hook failed in {function.__name__} ({type(error).__name__}: {error})")
+            return None
+
+    return uncompiled(shield, with_callees=True)
+
+
+def is_from_signal_handler(error: Exception) -> bool:
+    """A handler runs in the midst of any code, ours too, and what it raises is meant for the job."""
+    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+    codes = {getattr(getattr(handler, "func", handler), "__code__", None) for handler in handlers}
+    return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
+class Patch:
+    """One attribute of PyTorch, replaced by a wrapper that calls `around(original, *args, **kwargs)`."""
+
+    def __init__(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
+        self._owner, self._name, self._around = owner, name, uncompiled(around)
+        self._original: Any = None
+        self._wrapper: Callable[..., Any] | None = None
+        self._is_on = [False]
+
+    def apply(self) -> None:
+        current = getattr(self._owner, self._name)
+        if current is not self._wrapper:
+            # A wrapper of ours that another library has wrapped in turn keeps its own switch, and stays off.
+            self._is_on = [False]
+            self._original = getattr(self._owner, "__dict__", {}).get(self._name, current)
+            self._wrapper = _wrapper(current, self._around, self._is_on)
+            setattr(self._owner, self._name, self._wrapper)
+        self._is_on[0] = True
+
+    def undo(self, leave: bool = False) -> None:
+        """With `leave`, the wrapper stays and only passes calls on."""
+        self._is_on[0] = False
+        if not leave and getattr(self._owner, self._name, self) is self._wrapper:
+            setattr(self._owner, self._name, self._original)
+            self._wrapper = self._original = None
+
+
+def _wrapper(original: Callable[..., Any], around: Callable[..., Any], is_on: list[bool]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        # The compiler goes no further than the first test, so compiled code does not depend on the switch.
+        if is_compiling() or not is_on[0]:
+            return original(*args, **kwargs)
+        return around(original, *args, **kwargs)
+
+    return uncompiled(wrapper)
