@@ -15,13 +15,15 @@ from ..errors import ProtonError, UsageError, say
 # One that must split the words itself also has `parse(parser, words)`.
 COMMANDS = {
     "run": "profile a script or any command (the default)",
-    "view": "print a profile's tree",
+    "view": "print a profile's tree, or benchmark results",
     "top": "list the kernels, summed across call paths",
     "source": "print PC samples beside the source lines",
-    "diff": "compare two profiles, and fail if the new one is slower",
+    "diff": "compare two profiles or benchmark results, and fail if the new one is slower",
     "merge": "join the profiles of several ranks or runs into one",
     "report": "write a profile as one offline HTML page",
     "convert": "write a profile or a trace as hatchet, speedscope, pprof, folded stacks or a Chrome trace",
+    "bench": "time the benchmarks that a file declares",
+    "tune": "search a function's parameters for the fastest, or replay a search",
     "doctor": "check that this machine can record a GPU",
 }
 _IMPLIES_RUN = ("python", "pytest", "torchrun")

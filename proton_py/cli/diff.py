@@ -1,4 +1,4 @@
-"""`proton-py diff`: what changed between two profiles, and a gate for CI."""
+"""`proton-py diff`: what changed between two profiles or benchmark results, and a gate for CI."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from . import view, viewing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("diff_profile", metavar="BASE", help="the profile to compare against")
-    parser.add_argument("files", nargs=1, metavar="NEW", help="the profile to judge; rows show NEW minus BASE")
+    parser.add_argument("diff_profile", metavar="BASE", help="the profile or results to compare against")
+    parser.add_argument("files", nargs=1, metavar="NEW", help="the one to judge; rows show NEW minus BASE")
     view.add_tree_options(parser)
-    help = "exit with 1 if the total of the first metric is more than PERCENT worse"
+    help = "exit with 1 if the total of the first metric, or any benchmark beyond its noise, is more than PERCENT worse"
     parser.add_argument("--fail-above", metavar="PERCENT", type=_percent, help=help)
 
 
@@ -32,11 +32,31 @@ def _percent(word: str) -> float:
 def execute(args: argparse.Namespace) -> int:
     if args.list and args.fail_above is not None:
         raise UsageError("--list compares nothing, so --fail-above would always pass; leave one of them out")
+    if not (outcome := _diff_results(args) if view.holds_results(args) else _diff_profiles(args)):
+        return 0
+    passed, evidence = outcome
+    say(f"{'passed' if passed else 'failed'}: {evidence}")
+    return 0 if passed else 1
+
+
+def _diff_profiles(args: argparse.Namespace) -> tuple[bool, str] | None:
     sheet = view.show(args)
     if sheet is None or args.fail_above is None:
-        return 0
+        return None
     passed, evidence = compare.gate(sheet, args.fail_above)
     if facts.lost(sheet.tree) or sheet.tree.profile.run.get("complete") is False:
         evidence += "; the new profile is incomplete or lost records, so its total is too low"
-    say(f"{'passed' if passed else 'failed'}: {evidence}")
-    return 0 if passed else 1
+    return passed, evidence
+
+
+def _diff_results(args: argparse.Namespace) -> tuple[bool, str] | None:
+    from proton_viewer import verdicts
+
+    from . import results
+
+    sheet = results.show(args)
+    if sheet is None or args.fail_above is None:
+        return None
+    if not (run := sheet.new.run)["complete"]:
+        return False, f"the new sweep is incomplete: {run.get('incomplete_reason')}"
+    return verdicts.gate(sheet.pairs, args.fail_above)

@@ -1,4 +1,4 @@
-"""`proton-py view`: a profile's tree, with its facts and findings."""
+"""`proton-py view`: a profile's tree, with its facts and findings, or a table of benchmark results."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from proton_viewer.sheet import Sheet
 from proton_viewer.text import Screen
 
 from ..errors import UsageError
+from ..formats import nvbench
 from . import viewing
 
 
@@ -27,8 +28,17 @@ def add_tree_options(parser: argparse.ArgumentParser) -> None:
 
 @viewing.no_collection()
 def execute(args: argparse.Namespace) -> int:
-    show(args)
+    if holds_results(args):
+        from . import results
+
+        results.show(args)
+    else:
+        show(args)
     return 0
+
+
+def holds_results(args: argparse.Namespace) -> bool:
+    return any(map(nvbench.holds_results, filter(None, [args.diff_profile, *args.files])))
 
 
 def show(args: argparse.Namespace) -> Sheet | None:

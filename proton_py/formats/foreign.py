@@ -34,8 +34,11 @@ _BY_START = (
 )
 _BY_KEYS = (
     ({"shared", "profiles"}, f"it is a speedscope file, {_EXPORT}"),
-    ({"benchmarks", "devices"}, "it holds NVBench results, which are timings without a call tree; open a profile"),
-    ({"cache", "tune_params"}, "it is a Kernel Tuner cache, which holds timings without a call tree; open a profile"),
+    ({"benchmarks", "devices"}, "it holds NVBench results, which have no call tree; give its name to `view` or `diff`"),
+    (
+        {"cache", "tune_params"},
+        "it is a Kernel Tuner cache, which has no call tree; replay it with `tune --simulation-mode`",
+    ),
     (
         {"graph", "dataframe"},
         "it has the layout of hatchet's `to_json`; save `GraphFrame.to_literal()` as JSON, and open that",

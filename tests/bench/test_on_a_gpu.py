@@ -1,0 +1,229 @@
+"""The timer on the simulated GPU, where every kernel's duration is known."""
+
+import ctypes
+import json
+import os
+import subprocess
+import types
+
+import pytest
+
+import proton_py as proton
+from proton_py import bench
+from proton_py.errors import BackendError, UsageError
+
+FEW = {"target_samples": 12, "batch_target_time": 0, "throttle_threshold": 0}
+
+
+def spy_on(function):
+    """Lists the arguments of our calls to a function of the driver."""
+    from proton_backends.cupti.libraries import driver
+
+    calls, real = [], getattr(driver(), function)
+    setattr(driver(), function, lambda *arguments: calls.append(arguments) or real(*arguments))
+    return calls
+
+
+def test_kernels_come_back_exactly_and_without_the_flush(sim):
+    def call():
+        sim.launch("gemm", 40_000)
+        with proton.scope("epilogue"):
+            sim.launch("bias", 1_500, 2)
+        sim.memcpy(64, 7_000)
+
+    sim.set_device(1)
+    flushes, freed = spy_on("cuMemsetD32Async"), spy_on("cuMemFree_v2")
+    timing = bench.measure(call, flops=2.4e10, width="float16", bytes=1e8, elements=5000, **FEW)
+    assert (timing.time, timing.batch_time, timing.noise, timing.sample_count) == (50e-6, 50e-6, 0, 12)
+    assert timing.kernels == (("gemm", 1, 40e-6), ("[memcpy HtoD]", 1, 7e-6), ("bias", 2, 3e-6))
+    assert (timing.device, timing.timer, timing.protocol) == (1, "gpu", "nvbench, flushed")
+    assert [words.value * 4 for _, _, words, _ in flushes] == [50 << 20] * 13  # the warm-up and the cold samples
+    assert len(freed) == 1
+    rates = timing.flops_per_second, timing.bytes_per_second, timing.items_per_second
+    assert rates == pytest.approx((480e12, 2e12, 1e8))
+    assert timing.flops_share == pytest.approx(480e12 / (4096 * 132 * 1.98e9))
+    assert timing.share_of_peak == timing.bytes_share == timing.state.bw == pytest.approx(2e12 / (1280 * 2619e6))
+    assert not sim.is_subscribed()
+    assert not os.listdir()
+
+
+def test_each_sample_keeps_its_own_time(sim):
+    durations = iter(range(1000, 10**6, 10))
+    timing = bench.measure(lambda: sim.launch("k", next(durations)), **FEW | {"target_samples": 600}, flush=False)
+    assert [round(sample * 1e9) for sample in timing.samples] == list(range(1010, 7010, 10))
+    assert timing.quartiles == (2510e-9, 4010e-9, 5500e-9)
+
+
+def test_tensilelites_example_of_windows(sim):
+    launches = []
+    timing = bench.measure(
+        lambda: launches.append(sim.launch("gemm", 10_000)),
+        flush=lambda: sim.launch("flush", 1_000),
+        flops=3e7,
+        num_enqueues_per_sync=4,
+        num_syncs_per_benchmark=3,
+        min_flops_per_sync=1e9,
+        max_enqueues_per_sync=20,
+    )
+    assert (len(launches), timing.sample_count, timing.time) == (60, 3, 10e-6)
+    assert timing.flops_per_second == pytest.approx(3000e9)
+    assert timing.kernels == (("gemm", 1, 10e-6),)
+
+
+def test_tensilelites_example_of_slow_solutions(sim):
+    @bench.benchmark(num_warmups=1, skip_slow_solution_ratio=0.5)
+    def gemm():
+        return {ns: lambda ns=ns: sim.launch("k", ns * 1000) for ns in (10, 19, 21, 8, 17)}
+
+    assert [timing.time for timing in bench.run(gemm).timings()] == [10e-6, 19e-6, None, 8e-6, None]
+
+
+def test_waits_are_those_that_the_options_ask_for(sim):
+    def waits(**settings):
+        before = sim.sync_count()
+        timing = bench.measure(lambda: sim.launch("k", 1000), num_warmups=2, num_syncs_per_benchmark=3, **settings)
+        return sim.sync_count() - before, timing
+
+    sim.set_device(0)
+    (with_wait, _), (without, timing) = waits(), waits(sync_after_warmups=False)
+    assert (with_wait - without, timing.time) == (1, 1e-6)
+    count, timing = waits(use_gpu_timer=False)
+    assert (count, timing.timer, timing.device, timing.kernels) == (2 + 2 * 3, "host", 0, ())
+
+
+def test_overlap_counts_once_and_other_threads_count(sim):
+    import threading
+
+    def on_two_streams():
+        for stream in (1, 2):
+            sim.set_stream(stream)
+            sim.launch("k", 10**12)  # so long that the host's delay between the two is nothing
+
+    def on_a_thread():
+        thread = threading.Thread(target=sim.launch, args=("elsewhere", 700))
+        thread.start()
+        thread.join()
+
+    def on_two_devices():
+        for device in (0, 1):
+            sim.set_device(device)
+            sim.launch("k", 100 + 200 * device)
+
+    assert bench.measure(on_a_thread, **FEW).time == 700e-9
+    timing = bench.measure(on_two_devices, **FEW)
+    assert (timing.time, timing.device, "several GPUs" in timing.notes[0]) == (300e-9, 1, True)
+    timing = bench.measure(on_two_streams, **FEW)
+    assert (timing.time, timing.kernels) == (pytest.approx(1000, rel=0.01), (("k", 2, 2000),))
+
+
+def test_a_live_profile_gets_the_calls_and_neither_flushes_nor_windows(sim):
+    with proton.profile(name="p") as run, proton.scope("outer"):
+        with sim.Graph() as graph:
+            sim.launch("k", 500, 2)
+        assert bench.measure(graph.replay, **FEW).time == 1e-6
+    assert {node.name for node in run.result.walk()} == {"ROOT", "outer", "<captured_at>", "k"}
+    assert run.result.total() == (1 + 12 + 12) * 1000
+
+
+def test_no_time_is_given_when_records_are_lost_or_there_are_none(sim):
+    timing = bench.measure(lambda: None, **FEW)
+    assert (timing.timer, timing.protocol, sim.is_initialized()) == ("host", "nvbench", False)
+
+    def losing(fault):
+        return lambda: (sim.launch("k", 100), sim.fault(fault), sim.launch("k", 100))
+
+    @bench.benchmark(**FEW)
+    def faulty():
+        sound = {"idle": lambda: None, "sound": lambda: sim.launch("k", 100)}
+        return {fault: losing(fault) for fault in ("untimed", "silent")} | sound | {"dropped": losing("dropped")}
+
+    untimed, silent, idle, sound, dropped = bench.run(faulty).timings()
+    assert "1 untimed records" in untimed.reason
+    assert "1 missing records" in silent.reason
+    assert "1 dropped records" in dropped.reason
+    assert "launched no GPU work" in idle.reason
+    assert (untimed.status, untimed.time, sound.time) == ("failed", None, 100e-9)
+
+
+def test_throttled_samples_are_dropped(sim):
+    from proton_backends import telemetry
+    from proton_py.bench import nvbench_method
+
+    mhz, rests, uuids = [1980], [], set()
+    sensor = types.SimpleNamespace(clock_mhz=lambda: mhz[0])
+    telemetry.sensor_of = lambda device_type, facts: uuids.add(facts["uuid"]) or sensor
+    nvbench_method.time = types.SimpleNamespace(sleep=rests.append, monotonic=lambda: sum(rests))
+    clocks = iter([1980, 1500] + [1400] * 10 + [1980] * 99)
+
+    def call():
+        mhz[0] = next(clocks)
+        sim.launch("k", 9000 if mhz[0] < 1485 else 1000)
+
+    timing = bench.measure(call, min_samples=1, target_samples=5, batch=False)
+    assert (timing.time, list(timing.state.frequencies)) == (1e-6, pytest.approx([1500e6] + [1980e6] * 4))
+    assert rests == pytest.approx([0.05] * 3 + [0.125, 0.3125, 0.78125, 1.28125])  # the first drop ends a round of 4
+    assert timing.notes == ("7 throttled samples were dropped",)
+    assert uuids == {"GPU-01010101-0101-0101-0101-010101010101"}
+    clocks = iter([1000] * 99)
+    with pytest.raises(BackendError, match=r"under 75% of its rate in all .* throttle_threshold"):
+        bench.measure(call, timeout=1)
+    assert bench.measure(call, **FEW).time == 9e-6
+
+
+def test_a_broken_context_ends_the_sweep_and_the_search_with_their_results(sim):
+    from proton_backends.cupti.libraries import driver
+
+    working = driver().cuCtxSynchronize
+
+    def kernel(ns):
+        sim.launch("k", ns)
+        if ns == 2000:
+            driver().cuCtxSynchronize = lambda: 700
+
+    result = bench.run(bench.benchmark(lambda ns: lambda: kernel(ns), axes={"ns": [1000, 2000, 3000]}, **FEW))
+    assert [timing.status for timing in result.timings()] == ["ok", "failed"]
+    result.save("r.json")
+    with open("r.json") as file:
+        assert "cannot be used again" in json.load(file)["meta"]["proton_py"]["incomplete_reason"]
+
+    def search():
+        driver().cuCtxSynchronize = working
+        return bench.tune(kernel, {"ns": [3000, 2000, 1000]}, output_dir=".", iterations=3, throttle_threshold=0)
+
+    with pytest.raises(BackendError, match=r"after ns=2000, the GPU cannot be used again .* run the search again"):
+        search()
+    found = search()
+    assert (found.best, found.time, found.resumed) == ({"ns": 1000}, 0.001, 2)
+    assert found.cache == "./kernel_sm_90_cache.json"
+    with pytest.raises(UsageError, match="timer 'gpu', not 'host'"):
+        bench.tune(kernel, {"ns": [1000]}, output_dir=".", use_gpu_timer=False)
+
+
+_HIP = """
+#include <string.h>
+extern "C" {
+long waits, flushed, freed;
+int hipGetDevice(int* index) { return *index = 3, 0; }
+int hipDeviceSynchronize() { return waits++, 0; }
+int hipMalloc(void** buffer, size_t) { return *buffer = &flushed, 0; }
+int hipMemsetAsync(void* buffer, int, size_t bytes, void*) { return *(long*)buffer += bytes, 0; }
+int hipFree(void*) { return freed++, 0; }
+int hipGetDeviceProperties(char* record, int) {
+  return strcpy(record, "AMD Instinct MI300X"), strcpy(record + 396, "gfx942:sramecc+:xnack-"), 0;
+}
+}
+"""
+
+
+@pytest.mark.isolated
+def test_hip_is_reached_through_the_jobs_own_runtime():
+    from proton_py.bench.devices import Hip
+
+    subprocess.run(["g++", "-shared", "-fPIC", "-xc++", "-", "-olibamdhip64.so.7"], input=_HIP, text=True, check=True)
+    device = Hip()
+    assert device.current() is None
+    runtime = ctypes.CDLL("./libamdhip64.so.7")
+    assert (device.current(), device.facts(3)) == (3, {"name": "AMD Instinct MI300X", "arch": "gfx942"})
+    for step in (device.flush, device.flush, device.synchronize, device.close):
+        step()
+    assert [ctypes.c_long.in_dll(runtime, name).value for name in ("waits", "flushed", "freed")] == [1, 512 << 20, 1]
