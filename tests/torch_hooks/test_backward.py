@@ -143,6 +143,6 @@ def test_marks_do_not_grow_with_the_steps(monkeypatch):
             lengths.append(len(places.threads.cursor.numbers))
         for _ in range(20):
             job.loss()
-        assert len(places.threads.cursor.numbers) <= 200
+        assert len(places.threads.cursor.numbers) + len(places.threads.cursor.marks) <= 200
     assert max(lengths) < 60
     assert_backward_of_each_linear(found, job, times=20)

@@ -14,6 +14,7 @@ from torch_hooks.job import Job
 from torch_hooks.recorded import recording
 
 A, ROW, ROWS = torch.ones(8, 16), torch.ones(16), torch.tensor([1, 3])
+SPARSE = torch.eye(2).to_sparse()
 SIZE = 8 * 16 * 4
 
 
@@ -33,7 +34,8 @@ SIZE = 8 * 16 * 4
         ("embedding", lambda: nn.functional.embedding(ROWS, A), 16 + 2 * 128),
         ("index_copy_", lambda: A.index_copy_(0, ROWS, A[:2].clone()), 16 + 3 * 128),
         ("nonzero", lambda: ROW.nonzero(), 64 + 16 * 8),
-        ("neg", lambda: -A.to("meta"), 0),
+        ("neg", lambda: -A.to("meta"), None),
+        ("neg", lambda: -SPARSE, 2 * (16 + 4) * 2),
         ("t", lambda: A.t(), None),
         ("view", lambda: A.view(-1), None),
         ("split", lambda: A.split(2), None),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import torch
@@ -13,8 +13,8 @@ from proton_backends import _native
 
 from ...merging.ranks import WAIT
 from . import graphs, presence
-from .patches import is_tracing, shielded, uncompiled
-from .places import OUTSIDE, Cursor, Place, threads
+from .patches import give_up, is_tracing, shielded, uncompiled
+from .places import OUTSIDE, Cursor, Place, next_node, threads
 
 BACKWARD = "<backward>"
 
@@ -37,21 +37,27 @@ class Pass:
         self._wait: _native.Scope | None = None
         self._before = cursor.place, cursor.scopes, cursor.backward
         self._scope = _native.scope(BACKWARD).__enter__()
-        cursor.scopes, cursor.backward = [], self
-        cursor.mark(OUTSIDE)
+        cursor.place, cursor.scopes, cursor.backward = OUTSIDE, [], self
+        cursor.move(OUTSIDE)
 
-    @shielded
     def arrive(self, place: Place, _gradients: object) -> None:
-        cursor = threads.cursor
+        try:  # as `shielded` does, without its call
+            cursor = threads.cursor
+            if cursor.backward is not self or not self._has_begun:
+                self._join(cursor)
+            cursor.move(place)
+        except Exception as error:
+            give_up(error)
+
+    def _join(self, cursor: Cursor) -> None:
         if cursor.backward is not self:
             cursor.release()
             cursor.backward = self
-            self._helpers.setdefault(cursor, torch.autograd._get_sequence_nr())
+            self._helpers.setdefault(cursor, next_node())
             _native.follow(self._thread)
         if not self._has_begun:
             self._has_begun = True
             _at_end_of_pass(self._after_nodes)  # ahead of the callbacks that the job's own hooks will add
-        cursor.move(place)
 
     @shielded
     def _after_nodes(self) -> None:
@@ -65,19 +71,19 @@ class Pass:
         self._stop_waiting()
         _native.follow(None)
 
-    def end(self, graph: graphs.Graph | None, results: Any) -> None:
+    def end(self, results: Any, older_nodes: Container[Any] | None) -> None:
+        """`older_nodes` are those that the pass ran, if it has made a graph of its own work."""
         cursor = self._caller
         self._stop_waiting()
         self._leave_modules()
-        place, cursor.scopes, cursor.backward = self._before
-        cursor.mark(place)
+        cursor.place, cursor.scopes, cursor.backward = self._before
+        cursor.move(cursor.place)
         self._scope.__exit__()
         for helper, first_number in self._helpers.items():
-            if graph and results:  # with `create_graph`, they have nodes that the helper made
-                graphs.label(results, helper, first_number, graph.stretches)
+            if older_nodes:
+                graphs.label(results, helper, first_number, older_nodes)
+            helper.sort()
             helper.forget(len(helper.numbers))
-        if graph:
-            cursor.forget(graph.oldest_mark)
 
     def _leave_modules(self) -> None:
         for cursor in (*self._helpers, self._caller):
@@ -91,19 +97,21 @@ class Pass:
             self._wait = None
 
 
+uncompiled(Pass.arrive, with_callees=True)
+
+
 class _Call:
     """One call into the engine. A reentrant checkpoint makes one inside another, which goes on with the same pass."""
 
-    def __init__(self, outputs: Any) -> None:
+    def __init__(self, outputs: Any, makes_graph: bool) -> None:
         cursor = self._cursor = threads.cursor
         self._place = cursor.place
         self._is_nested = cursor.backward is not None and torch._C._current_graph_task_id() != -1
         self._pass: Pass = cursor.backward if self._is_nested else Pass(cursor)
-        self._graph = None if _is_compiled_autograd() else graphs.Graph(outputs, cursor)
-        self._handles = [
-            node.register_prehook(functools.partial(self._pass.arrive, place))
-            for node, place in (self._graph.entries.items() if self._graph else ())
-        ]
+        graph = graphs.Graph(() if _is_compiled_autograd() else outputs, cursor)
+        arrive = self._pass.arrive
+        self._handles = [node.register_prehook(functools.partial(arrive, at)) for node, at in graph.entries.items()]
+        self._oldest_mark, self._nodes = graph.oldest_mark, graph.stretches if makes_graph else None
         self._had_operators = presence.enter(True)
 
     def end(self, results: Any) -> None:
@@ -113,7 +121,8 @@ class _Call:
         if self._is_nested:
             self._cursor.move(self._place)
         else:
-            self._pass.end(self._graph, results)
+            self._pass.end(results, self._nodes)
+            self._cursor.forget(self._oldest_mark)
 
 
 def _is_compiled_autograd() -> bool:
@@ -123,19 +132,19 @@ def _is_compiled_autograd() -> bool:
 
 
 @shielded
-def _begin(outputs: Any) -> _Call | None:
+def _begin(outputs: Any, makes_graph: bool) -> _Call | None:
     if is_tracing():
         return None
     if threads.cursor.backward is None:
         State.usual_caller = threads.cursor
-    return _Call(outputs) if State.is_recording else None
+    return _Call(outputs, makes_graph) if State.is_recording else None
 
 
 _end = shielded(_Call.end)
 
 
 def around_engine(run: Callable[..., Any], outputs: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if (call := _begin(outputs)) is None:
+    if (call := _begin(outputs, args[2] if len(args) > 2 else kwargs.get("create_graph", False))) is None:
         return run(outputs, *args, **kwargs)
     results = None
     try:

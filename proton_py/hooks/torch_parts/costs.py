@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,9 +11,9 @@ from torch.utils import flop_counter
 from ...tensors import Layout, bits, nbytes
 from ...tensors.layout import touched
 
-_Tensor = torch.Tensor
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
-_STRIDED = torch.strided
+_Tensor, _Parameter, _STRIDED = torch.Tensor, torch.nn.Parameter, torch.strided
+_OF_SHAPES = flop_counter.shape_wrapper(len).__code__  # of the formulas that see no more than shapes
+_MOST_SIGNATURES = 1024
 
 
 def _names(words: str) -> frozenset[str]:
@@ -63,10 +62,27 @@ class Cost:
         self._positions = [(place, passes) for place, passes in enumerate(self._passes.values()) if passes]
         self._has_new_results = not any(result.alias_info for result in schema.returns)
         self._gathers, self._scatters = schema.name in _GATHERS, schema.name in _SCATTERS
-        formula = flop_counter.flop_registry.get(packet) or flop_counter.flop_registry.get(_ALIKE.get(packet))
-        self._flops = formula and _on_tensors(formula)
+        self._formula: Any = flop_counter.flop_registry.get(packet) or flop_counter.flop_registry.get(
+            _ALIKE.get(packet)
+        )
+        self._known: dict[tuple[Any, ...], dict[str, int]] | None = None
+        if getattr(self._formula, "__code__", None) is _OF_SHAPES:
+            self._known = {}
 
     def __call__(self, args: Any, kwargs: Any, result: Any) -> dict[str, int]:
+        if type(result) is _Tensor and result.is_meta:
+            return {}
+        if self._known is None:
+            return self._worked_out(args, kwargs, result)
+        # A formula takes longer than a small matmul does.
+        key = (*map(_signature, args), *kwargs, *map(_signature, kwargs.values()))
+        if (found := self._known.get(key)) is None:
+            if len(self._known) >= _MOST_SIGNATURES:
+                self._known.clear()
+            found = self._known[key] = self._worked_out(args, kwargs, result)
+        return found
+
+    def _worked_out(self, args: Any, kwargs: Any, result: Any) -> dict[str, int]:
         moved = written = _bytes(result) if self._has_new_results else 0
         for place, passes in self._positions:
             if place < len(args):
@@ -78,56 +94,38 @@ class Cost:
             moved -= max(_bytes(args[0]) - written, 0)
         elif self._scatters:
             moved -= 2 * max(_bytes(args[0]) - max(map(_bytes, args[1:])), 0)
-        if self._flops and moved:
-            return {"bytes": moved, _flops_name(args): self._flops(args, kwargs, result)}
-        return {"bytes": moved}
+        return {"bytes": moved, **self._flops(args, kwargs, result)} if self._formula else {"bytes": moved}
+
+    def _flops(self, args: Any, kwargs: Any, result: Any) -> dict[str, int]:
+        tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, _Tensor)]
+        if self._known is None and any(t.dtype is torch.int32 and t.ndim == 1 and not t.is_cpu for t in tensors):
+            raise ValueError("the formula would wait for the device, to read the lengths of the sequences")
+        dtype = next((tensor for tensor in tensors if tensor.ndim > 1), tensors[0]).dtype  # a bias may have another
+        width = bits(dtype) // (2 if dtype.is_complex else 1)
+        return {f"flops{width}": int(self._formula(*args, **kwargs, out_val=result))}
 
 
 def _bytes(value: Any) -> int:
-    if type(value) in _PLAIN and value.layout is _STRIDED and not value.is_nested:
-        if value.is_meta:
-            return 0
-        size: int = value.nbytes if value.is_contiguous() else _span(value.shape, value.stride(), value.itemsize)
-        return size
+    if type(value) is _Tensor or type(value) is _Parameter:
+        try:
+            if value.is_contiguous():
+                return value.nbytes  # type: ignore[no-any-return]
+            if value.layout is _STRIDED:
+                return _span(value.shape, value.stride(), value.itemsize)
+        except RuntimeError:  # it is nested, or of a layout that has no such notions
+            pass
     if isinstance(value, list | tuple):
         return sum(map(_bytes, value))
     return nbytes(value) if isinstance(value, _Tensor) else 0
 
 
-@functools.lru_cache(4096)
+@functools.lru_cache(_MOST_SIGNATURES)
 def _span(shape: tuple[int, ...], stride: tuple[int, ...], itemsize: int) -> int:
     return touched(Layout(shape, stride)) * itemsize
 
 
-def _flops_name(args: Any) -> str:
-    """By the type of the first matrix, since a bias or a scale may have another."""
-    tensors = [value for value in args if isinstance(value, _Tensor)]
-    return _named_by(next((tensor for tensor in tensors if tensor.ndim > 1), tensors[0]).dtype)
-
-
-@functools.cache
-def _named_by(dtype: Any) -> str:
-    return f"flops{bits(dtype) // (2 if dtype.is_complex else 1)}"
-
-
-def _on_tensors(formula: Any) -> Callable[[Any, Any, Any], int]:
-    # Most formulas take shapes, behind a wrapper that needs as long as a small operator does to find them.
-    if getattr(formula, "__code__", None) is flop_counter.shape_wrapper(len).__code__:
-        on_shapes = formula.__wrapped__
-        return lambda args, kwargs, result: int(
-            on_shapes(*map(_shape, args), **{k: _shape(v) for k, v in kwargs.items()}, out_shape=_shape(result))
-        )
-
-    def on_tensors(args: Any, kwargs: Any, result: Any) -> int:
-        for value in (*args, *kwargs.values()):
-            if isinstance(value, _Tensor) and value.dtype is torch.int32 and value.ndim == 1 and not value.is_cpu:
-                raise ValueError("the formula would wait for the device, to read the lengths of the sequences")
-        return int(formula(*args, **kwargs, out_val=result))
-
-    return on_tensors
-
-
-def _shape(value: Any) -> Any:
+def _signature(value: Any) -> Any:
+    """All that an argument's share in the cost depends on. It holds no tensor."""
     if isinstance(value, _Tensor):
-        return value.shape
-    return [_shape(part) for part in value] if type(value) in (list, tuple) else value
+        return value.shape, value.stride() if value.layout is _STRIDED else nbytes(value), value.dtype
+    return tuple(map(_signature, value)) if isinstance(value, list | tuple) else value

@@ -25,11 +25,12 @@ class Graph:
     """
 
     def __init__(self, outputs: Iterable[Any], cursor: Cursor) -> None:
+        cursor.sort()
         numbers, places, labelled = cursor.numbers, cursor.places, _labels_exist
         self.entries: dict[Any, Place] = {}
         self.stretches: dict[Any, Any] = {}
         stretches, entries = self.stretches, self.entries
-        pending: list[tuple[Any, Any]] = [([(node, 0) for node in nodes_of(outputs)], None)]
+        pending: list[tuple[Any, Any]] = [([(_node_of(output), 0) for output in outputs], None)]
         stretch: Any
         for edges, above in pending:
             for node, _ in edges:
@@ -45,16 +46,13 @@ class Graph:
         self.oldest_mark = min((s for s in set(stretches.values()) if type(s) is int), default=0)
 
 
-def nodes_of(tensors: Any) -> list[Any]:
-    """The nodes of the tensors and gradient edges in any nesting of containers."""
-    edge = torch.autograd.graph.GradientEdge
-    leaves = tree_leaves(tensors, is_leaf=lambda part: isinstance(part, edge))
-    found = (
-        leaf.node if isinstance(leaf, edge) else leaf.grad_fn
-        for leaf in leaves
-        if isinstance(leaf, torch.Tensor | edge)
-    )
-    return [node for node in found if node is not None]
+def _node_of(output: Any) -> Any:
+    return output.node if isinstance(output, torch.autograd.graph.GradientEdge) else output.grad_fn
+
+
+def nodes_of(values: Any) -> list[Any]:
+    """The nodes of the tensors in any nesting of containers."""
+    return [leaf.grad_fn for leaf in tree_leaves(values) if isinstance(leaf, torch.Tensor)]
 
 
 def label(outputs: Any, cursor: Cursor, first_number: int, older: Container[Any]) -> None:
@@ -64,6 +62,7 @@ def label(outputs: Any, cursor: Cursor, first_number: int, older: Container[Any]
     pass that another thread calls.
     """
     global _labels_exist
+    cursor.sort()
     pending = nodes_of(outputs)
     for node in pending:
         if node is None or node in older or not first_number <= (number := node._sequence_nr()) < _LEAF:

@@ -19,7 +19,7 @@ from torch.optim import Optimizer
 from proton_backends._native import scope
 
 from . import is_installed, presence, step_ended
-from .patches import Patch, shielded
+from .patches import Patch, around, shielded
 
 _WRAPPER = Optimizer.profile_hook_step(lambda: None).__code__
 _CELL = _WRAPPER.co_freevars.index("func")
@@ -81,7 +81,7 @@ def _patch(kind: Any) -> None:
     if getattr(wrapper, "__code__", None) is _WRAPPER:
         cell = wrapper.__closure__[_CELL]
         if id(cell) not in _steps:
-            _steps[id(cell)] = Patch(cell, "cell_contents", _around_step)
+            _steps[id(cell)] = Patch(cell, "cell_contents", around(_around_step))
             _steps[id(cell)].apply()
 
 
@@ -99,7 +99,7 @@ def _classes(base: Any) -> Iterator[Any]:
         yield from _classes(derived)
 
 
-_WRAPPING = Patch(Optimizer, "_patch_step_function", _around_wrapping)
+_WRAPPING = Patch(Optimizer, "_patch_step_function", around(_around_wrapping))
 
 
 def install() -> None:

@@ -6,7 +6,7 @@ import functools
 import signal
 import traceback
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import torch
 from torch.compiler import is_compiling
@@ -44,12 +44,19 @@ def shielded(function: Callable[_P, _R]) -> Callable[_P, _R | None]:
         try:
             return function(*args, **kwargs)
         except Exception as error:
-            if is_from_signal_handler(error):
-                raise
-            _native.fail(f"the PyTorch hook failed in {function.__name__} ({type(error).__name__}: {error})")
+            give_up(error)
             return None
 
     return uncompiled(shield, with_callees=True)
+
+
+def give_up(error: Exception) -> None:
+    if is_from_signal_handler(error):
+        raise error
+    _native.fail(f"the PyTorch hook failed with {type(error).__name__}: {error}")
+
+
+uncompiled(give_up, with_callees=True)
 
 
 def is_from_signal_handler(error: Exception) -> bool:
@@ -59,11 +66,15 @@ def is_from_signal_handler(error: Exception) -> bool:
     return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
-class Patch:
-    """One attribute of PyTorch, replaced by a wrapper that calls `around(original, *args, **kwargs)`."""
+Wrap: TypeAlias = Callable[[Callable[..., Any], list[bool]], Callable[..., Any]]
+"""Makes a wrapper of the original. It only passes calls on while the list's one item is false."""
 
-    def __init__(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
-        self._owner, self._name, self._around = owner, name, uncompiled(around)
+
+class Patch:
+    """One attribute of PyTorch, replaced by a wrapper."""
+
+    def __init__(self, owner: Any, name: str, wrap: Wrap) -> None:
+        self._owner, self._name, self._wrap = owner, name, wrap
         self._original: Any = None
         self._wrapper: Callable[..., Any] | None = None
         self._is_on = [False]
@@ -74,7 +85,7 @@ class Patch:
             # A wrapper of ours that another library has wrapped in turn keeps its own switch, and stays off.
             self._is_on = [False]
             self._original = getattr(self._owner, "__dict__", {}).get(self._name, current)
-            self._wrapper = _wrapper(current, self._around, self._is_on)
+            self._wrapper = uncompiled(functools.wraps(current)(self._wrap(current, self._is_on)))
             setattr(self._owner, self._name, self._wrapper)
         self._is_on[0] = True
 
@@ -86,12 +97,17 @@ class Patch:
             self._wrapper = self._original = None
 
 
-def _wrapper(original: Callable[..., Any], around: Callable[..., Any], is_on: list[bool]) -> Callable[..., Any]:
-    @functools.wraps(original)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        # The compiler goes no further than the first test, so compiled code does not depend on the switch.
-        if is_compiling() or not is_on[0]:
-            return original(*args, **kwargs)
-        return around(original, *args, **kwargs)
+def around(function: Callable[..., Any]) -> Wrap:
+    """For a wrapper that calls `function(original, *args, **kwargs)`."""
+    uncompiled(function)
 
-    return uncompiled(wrapper)
+    def wrap(original: Callable[..., Any], is_on: list[bool]) -> Callable[..., Any]:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            # The compiler goes no further than the first test, so compiled code does not depend on the switch.
+            if is_compiling() or not is_on[0]:
+                return original(*args, **kwargs)
+            return function(original, *args, **kwargs)
+
+        return wrapper
+
+    return wrap

@@ -14,7 +14,7 @@ from proton_backends._native import Scope, scope
 
 CLASS = "class"
 
-_next_node = torch.autograd._get_sequence_nr
+next_node = torch.autograd._get_sequence_nr
 _MOST_MARKS = 1 << 18  # of 16 bytes, for a job that builds graphs and never runs them backward
 _SPARE_MARKS = 1 << 12
 
@@ -22,7 +22,7 @@ _SPARE_MARKS = 1 << 12
 class Place:
     """One module as called from one other. It keeps no module alive."""
 
-    __slots__ = ("children", "is_compiled", "metrics", "module", "name", "path")
+    __slots__ = ("backward_scope", "children", "is_compiled", "module", "path", "scope", "visitor")
 
     def __init__(self, parent: Place | None = None, module: Any = None) -> None:
         self.children: dict[int, Place] = {}
@@ -34,8 +34,10 @@ class Place:
         self.module = weakref.ref(module, lambda _: siblings.pop(key, None))  # before its id can be used again
         inner = _inside_compiled_wrapper(module)
         self.is_compiled = inner is not None or module._compiled_call_impl is not None
-        self.metrics = {CLASS: type(module if inner is None else inner).__name__}
-        self.name = (parent.path and _attribute_name(parent.module(), module)) or self.metrics[CLASS]
+        kind = type(module if inner is None else inner).__name__
+        name = (parent.path and _attribute_name(parent.module(), module)) or kind
+        self.scope = self.backward_scope = scope(name, {CLASS: kind})
+        self.visitor: Cursor | None = None  # the one for which `backward_scope` was made
         self.path = (*parent.path, self)
         siblings[key] = self
 
@@ -69,34 +71,42 @@ class Cursor:
     place made a node: that of the last mark at or below its number.
     """
 
-    __slots__ = ("backward", "numbers", "place", "places", "scopes")
+    __slots__ = ("backward", "marks", "numbers", "place", "places", "scopes")
 
     def __init__(self) -> None:
         self.place = OUTSIDE
         self.scopes: list[Scope] = []
         self.backward: Any = None  # the pass that this thread is working for
+        self.marks: dict[int, Place] = {}  # the latest ones; `sort` moves them to the two columns
         self.numbers, self.places = array("Q", [0]), [OUTSIDE]
+
+    def descend(self, place: Place) -> None:
+        self.scopes.append(place.scope.__enter__())
+        self.place = self.marks[next_node()] = place
 
     def move(self, place: Place) -> None:
         old, new, scopes = self.place.path, place.path, self.scopes
-        shared = min(len(old), len(new))
-        while shared and old[shared - 1] is not new[shared - 1]:
+        shared = len(old)
+        while shared > len(new) or (shared and old[shared - 1] is not new[shared - 1]):
             shared -= 1
-        while len(scopes) > shared:
             scopes.pop().__exit__()
-        self.mark(place)
+        self.place = self.marks[next_node()] = place
         for inner in new[shared:]:
-            scopes.append(scope(inner.name, inner.metrics).__enter__())
+            if inner.visitor is not self:  # another thread can close a scope only if no other entry shares the object
+                inner.visitor, inner.backward_scope = self, scope(inner.scope.name, inner.scope.metrics)
+            scopes.append(inner.backward_scope.__enter__())
 
-    def mark(self, place: Place) -> None:
-        self.place, number, numbers = place, _next_node(), self.numbers
-        if number == numbers[-1]:
-            self.places[-1] = place
-        else:
-            numbers.append(number)
-            self.places.append(place)
-            if len(numbers) > _MOST_MARKS:
-                self.forget(_MOST_MARKS // 2)
+    def sort(self) -> None:
+        """Makes the marks ready to be searched."""
+        marks, self.marks = self.marks, {}
+        self.numbers.extend(marks)
+        self.places.extend(marks.values())
+        if len(self.numbers) > _MOST_MARKS:
+            self.forget(_MOST_MARKS // 2)
+
+    def tidy(self) -> None:
+        if len(self.marks) > _SPARE_MARKS:
+            self.sort()
 
     def forget(self, mark: int) -> None:
         """Drops the marks well before this one. The spare ones serve graphs that are run backward out of order."""

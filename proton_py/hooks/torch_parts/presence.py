@@ -31,7 +31,7 @@ _threads = _Threads()
 
 def enter(wanted: bool) -> bool | None:
     """Begins a stretch with or without the mode. `leave` takes the result."""
-    return None if State.mode is None else _put(wanted and State.is_wanted)
+    return _put(wanted and State.is_wanted) if State.is_wanted or _threads.stays else None
 
 
 def leave(was_there: bool | None) -> None:
