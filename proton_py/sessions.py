@@ -35,7 +35,7 @@ def start(
         name: the file's path without its extension; by default `proton`.
         context: `shadow` for scopes alone, or `python` for Python call paths too.
         data: `tree`, or `trace` to keep single events as well.
-        backend: `cupti` or `cpu`; by default the one whose driver is there.
+        backend: `cupti`, `rocprofiler` (or `roctracer`) or `cpu`; by default the one whose driver is there.
         mode: `pcsampling` or `periodic_flushing`, with options as in `pcsampling:interval=2048`.
         hook: `triton`, `torch`, `torch.ops`, an object like `hooks.Hook`, or a list of these.
         snapshot_every: seconds between rewrites of the file while the job runs.

@@ -7,11 +7,11 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.cpp cupti/*.cpp python/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.cpp cupti/*.cpp rocprofiler/*.cpp python/*.cpp)
 nanobind_add_module(_native NOMINSIZE LTO NB_DOMAIN proton_py NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_native PRIVATE .)
 target_compile_options(_native PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 target_link_libraries(_native PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-# CUPTI keeps pointers to our callbacks for the life of the process.
+# The vendors' libraries keep pointers to our callbacks for the life of the process.
 target_link_options(_native PRIVATE -Wl,-z,nodelete)
 install(TARGETS _native LIBRARY DESTINATION proton_backends)

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from .base import Backend
 
 # In the order in which they are tried.
-BACKENDS = ("cupti", "cpu")
-ALIASES: dict[str, str] = {}
+BACKENDS = ("cupti", "rocprofiler", "cpu")
+ALIASES = {"roctracer": "rocprofiler"}
 
 
 def named(name: str) -> Backend:

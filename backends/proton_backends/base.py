@@ -54,8 +54,9 @@ class Backend:
     def stop_sampling(self) -> None:
         pass
 
-    def find_source_lines(self) -> None:
-        """Called before the sums of a phase with samples are taken."""
+    def find_source_lines(self) -> list[str]:
+        """Called before the sums of a phase with samples are taken. Returns notes on those that it cannot find."""
+        return []
 
     def explain_silence(self) -> str:
         """Why a phase with no work and no launch may yet have had some, or nothing."""

@@ -11,6 +11,7 @@ from proton_backends.base import Backend
 from proton_backends.sums import Sums
 
 from .. import tensor_metrics
+from ..errors import say
 from .options import Options
 from .recipe import Recipe
 
@@ -51,8 +52,10 @@ class Phase:
         """None if the phase has been released."""
         lost = tensor_metrics.dropped(self.id) + (tensor_metrics.waiting(self.id) if is_last else 0)
         self.recipe.losses["dropped_tensor_values"] = lost
-        if self._options.sampling:
-            self._backend.find_source_lines()
+        for note in self._backend.find_source_lines() if self._options.sampling else ():
+            if note not in self.recipe.run["notes"]:
+                self.recipe.run["notes"].append(note)
+                say(note)
         if self._options.telemetry:
             from ..hooks import telemetry
 

@@ -5,4 +5,4 @@ a process, and the functions that drive the devices from inside such a process.
 """
 
 # By backend.
-SIMULATORS = {"cupti": "sim.cuda"}
+SIMULATORS = {"cupti": "sim.cuda", "rocprofiler": "sim.rocm"}

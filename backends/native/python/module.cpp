@@ -16,6 +16,7 @@
 #include "python/scopes.h"
 #include "python/stacks.h"
 #include "python/user_metrics.h"
+#include "rocprofiler/session.h"
 
 namespace nb = nanobind;
 
@@ -133,7 +134,7 @@ void unlock_all() { table_lock.unlock(), host_lock.unlock(), device_lock.unlock(
 void after_fork_in_child() {
   unlock_all();
   signals::reset_after_fork();
-  cupti::reset_after_fork();
+  cupti::reset_after_fork(), rocprofiler::reset_after_fork();
   energy::stop();
   phases::release_all_after_fork();
   threads::reset_after_fork();
@@ -150,6 +151,7 @@ NB_MODULE(_native, m) {
     hooks = {decorate.release().ptr(),   parse_key.release().ptr(), convert.release().ptr(),    defer.release().ptr(),
              is_foreign.release().ptr(), warn.release().ptr(),      usage_error.release().ptr()};
   });
-  bind_phases(m), bind_threads(m), bind_collector(m), bind_signals(m), bind_cupti(m), bind_energy(m);
+  bind_phases(m), bind_threads(m), bind_collector(m), bind_signals(m), bind_cupti(m), bind_rocprofiler(m),
+      bind_energy(m);
   pthread_atfork(lock_all, unlock_all, after_fork_in_child);
 }

@@ -1,0 +1,205 @@
+// The SDK asks for an id deep inside HIP, which holds a stream's lock then. Finding a launch's path may take the GIL,
+// which a thread that waits for that lock may have. So the path is found on entering HIP, and the request only reads
+// it.
+#include "rocprofiler/calls.h"
+
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "core/trace.h"
+#include "python/places.h"
+#include "rocprofiler/api.h"
+#include "rocprofiler/buffers.h"
+#include "rocprofiler/groups.h"
+#include "rocprofiler/notes.h"
+
+namespace proton::rocprofiler::calls {
+namespace {
+
+using phases::flags, phases::is;
+
+// An asynchronous copy blocks when its host memory is pageable. Queueing one takes a small part of this.
+constexpr u64 kBlockedNs = 50'000;
+
+struct Watched {
+  Role role;
+  Transfer transfer;
+};
+std::array<Watched, 1024> watched;
+std::atomic<bool> seen_work{false};
+
+// The launch that this thread is inside, if its role is not kNone.
+struct Inside {
+  Watched call;
+  bool uses_hip;  // the thread has made a launch of its own
+  Launch launch;
+  u64 start;
+  u32 kernels, copies;  // the requests so far
+  u32 group, batch, members;
+};
+thread_local Inside inside{};
+
+bool has_failed(const HipCall& call) { return call.size == sizeof call && call.result; }
+
+void add_wait(PathId path, u64 time) {
+  std::lock_guard hold(host_lock);
+  for (Phase* phase : phases::active())
+    if (phase->options.on_device) phase->host[path].waited += time;
+}
+
+void enter_launch(Watched call) {
+  Thread& thread = threads::current();
+  Launch launch;
+  if (!thread.muted) launch.audience = flags.audience.load(std::memory_order_relaxed);
+  if (launch.audience != phases::kNobody || is(captures::any_open)) {
+    const PathId label = call.role == Role::kKernel ? std::exchange(thread.label, paths::kRoot) : paths::kRoot;
+    const Place place = label == paths::kRoot ? places::of_launch(thread) : Place{label, false};
+    launch.path = place.path, launch.followed = place.followed;
+  }
+  const bool is_timed = call.role == Role::kAsyncCopy || call.role == Role::kBlockingCopy || is(flags.tracing);
+  inside = {call, true, launch, is_timed && launch.audience != phases::kNobody ? now() : 0};
+}
+
+std::shared_ptr<const Captured> if_it_matches(std::shared_ptr<const Captured> captured, u32 records) {
+  if (!captured || (captured->is_ordered && captured->nodes.size() == records)) return captured;
+  const char* cause = captured->is_ordered ? "dispatches more or less than was captured" : "has several streams";
+  note(std::string("a HIP graph ") + cause + ", so its kernels are right under the scope of its replay",
+       &Options::on_device);
+  return nullptr;
+}
+
+void name_transfer(Group& group, const Inside& ended, const HipCall& call) {
+  static const NameId fill = names::intern("[memset]");
+  const bool is_fill = ended.call.transfer == Transfer::kFill;
+  const int direction = ended.call.transfer == Transfer::kByKind ? int(call.arguments[3]) : int(ended.call.transfer);
+  group.kind = is_fill ? WorkKind::kFill : WorkKind::kCopy;
+  group.name = is_fill ? fill : buffers::name_of_copy(direction);
+  group.bytes = ended.copies ? 0 : call.arguments[2];  // the copy engine's records have bytes of their own
+}
+
+void close_group(const Inside& ended, const HipCall& call, bool failed) {
+  Group group{ended.launch, ended.batch, ended.members, ended.call.role == Role::kGraph};
+  if (group.is_replay && !failed && ended.launch.audience != phases::kNobody)
+    group.captured = if_it_matches(captures::replayed(call.arguments[0], ended.launch), ended.members);
+  if (!ended.members) return;
+  if (!group.is_replay) name_transfer(group, ended, call);
+  groups::ended(ended.group, std::move(group));
+}
+
+void add_times(const Inside& ended, u64 correlation) {
+  const u64 end = now();
+  const Role role = ended.call.role;
+  if (role == Role::kBlockingCopy || (role == Role::kAsyncCopy && end - ended.start > kBlockedNs))
+    add_wait(ended.launch.path, end - ended.start);
+  if (!is(flags.tracing) || !(ended.kernels + ended.copies)) return;
+  const u32 thread = threads::current().id;
+  std::lock_guard hold(host_lock);
+  for (Phase* phase : phases::active())
+    if (phase->trace && phase->options.on_device) phase->trace->add_launch(correlation, thread, ended.start, end);
+}
+
+void exit_launch(const CallbackRecord& record) {
+  const Inside ended = inside;
+  const Role role = std::exchange(inside.call.role, Role::kNone);
+  if (role == Role::kNone) return;  // we began to listen in mid-call
+  const auto& call = *static_cast<const HipCall*>(record.payload);
+  const bool failed = has_failed(call), did_nothing = !failed && !ended.kernels && !ended.copies;
+  if (did_nothing && is(captures::any_open)) {
+    if (role == Role::kGraph) return captures::branched(threads::current());
+    return captures::add_node(threads::current(), ended.launch.path);
+  }
+  if (did_nothing && role == Role::kKernel && call.size == sizeof call) ledger::unseen(ended.launch.audience);
+  if (ended.members || role == Role::kGraph) close_group(ended, call, failed);
+  if (ended.start) add_times(ended, record.internal);
+}
+
+void on_wait(bool is_entry) {
+  thread_local u64 start = 0;
+  Thread& thread = threads::current();
+  if (is_entry) {
+    start = !thread.muted && flags.audience != phases::kNobody ? now() : 0;
+  } else if (start) {
+    const u64 time = now() - std::exchange(start, 0);
+    add_wait(places::of_launch(thread).path, time);
+  }
+}
+
+// Captures are followed between sessions too, so that the next one never waits for a device that is capturing.
+void on_graph_call(Role role, bool is_entry, const HipCall& call) {
+  const u64 first = call.arguments[0], second = call.arguments[1];
+  auto result_at = [&](u64 pointer) { return pointer && !has_failed(call) ? *reinterpret_cast<u64*>(pointer) : 0; };
+  if (is_entry) {
+    if (role == Role::kCaptureBegin) captures::beginning(threads::current(), first);
+    if (role == Role::kStreamJoin && is(captures::any_open)) captures::branched(threads::current());
+    if (role == Role::kGraphDestroy) captures::destroyed(first);
+    return;
+  }
+  if (role == Role::kCaptureBegin && has_failed(call)) captures::ended(first, 0);
+  if (role == Role::kCaptureEnd) captures::ended(first, result_at(second));
+  if (role == Role::kGraphCopy && result_at(first)) captures::copied(result_at(first), second);
+  if (role == Role::kGraphUpdate && !has_failed(call)) captures::copied(first, second);
+}
+
+void on_call(CallbackRecord record, u64*, void*) {
+  if (!is(alive)) return;
+  guarded([&] {
+    const Watched call = watched[u32(record.operation) % watched.size()];
+    const bool is_entry = record.phase == kEnter;
+    if (call.role > Role::kWait)
+      return on_graph_call(call.role, is_entry, *static_cast<const HipCall*>(record.payload));
+    if (call.role == Role::kWait) return is(listening) ? on_wait(is_entry) : void();
+    if (!is_entry) return exit_launch(record);
+    if (is(listening) && call.role != Role::kNone) enter_launch(call);
+  });
+}
+
+// Work that came by no call that we watch. A thread that the job never launched from may be the runtime's own.
+Launch outside_calls() {
+  const Thread& thread = threads::current();
+  Launch launch{thread.muted ? phases::kNobody : flags.audience.load(std::memory_order_relaxed)};
+  launch.path = thread.position.load(std::memory_order_relaxed).path;
+  if (launch.path != paths::kRoot || &thread == threads::leader) return launch;
+  if (!inside.uses_hip) return ledger::stray(), Launch{launch.audience, paths::kUnattributed};
+  if (const Thread* leader = threads::leader_of(thread)) launch.path = leader->position.load().path;
+  launch.followed = launch.path != paths::kRoot;
+  return launch;
+}
+
+Ticket ticket_for(bool is_kernel) {
+  Inside& in = inside;
+  const Launch launch = in.call.role == Role::kNone ? outside_calls() : in.launch;
+  (is_kernel ? in.kernels : in.copies)++;
+  const bool stands_for_transfer = is_kernel && in.call.transfer != Transfer::kUnknown && in.call.role != Role::kNone;
+  if (launch.audience == phases::kNobody || (in.call.role != Role::kGraph && !stands_for_transfer))
+    return {launch.path, launch.followed, false, true, ledger::expect(launch.audience)};
+  if (!in.members) in.group = groups::new_id(), in.batch = ledger::expect(launch.audience);
+  return {in.members++, false, true, true, in.group};
+}
+
+int on_request(u64, Id, int kind, int, u64, u64* external, void*) {
+  Ticket ticket{paths::kRoot, false, false, true, ledger::kNoBatch};
+  if (!is(seen_work)) seen_work = true;
+  if (is(listening)) guarded([&] { ticket = ticket_for(kind == kKernelDispatch); });
+  std::memcpy(external, &ticket, sizeof ticket);
+  return 0;
+}
+
+}  // namespace
+
+void subscribe(Id context, const Table& table) {
+  std::vector<int> operations;
+  for (auto [operation, role, transfer] : table) {
+    watched.at(operation) = {Role(role), Transfer(transfer)};
+    operations.push_back(operation);
+  }
+  const int kinds[] = {kKernelDispatch, kMemoryCopy};
+  PROTON_SDK_CHECK(configure_callback_tracing_service, context, kHipApi, operations.data(), operations.size(), on_call,
+                   nullptr);
+  PROTON_SDK_CHECK(configure_external_correlation_id_request_service, context, kinds, std::size(kinds), on_request,
+                   nullptr);
+}
+
+bool has_seen_work() { return seen_work; }
+
+}  // namespace proton::rocprofiler::calls

@@ -1,0 +1,39 @@
+// The HIP calls that we watch, and the ticket that each dispatch and copy gets.
+#pragma once
+
+#include <tuple>
+#include <vector>
+
+#include "rocprofiler/abi.h"
+
+namespace proton::rocprofiler::calls {
+
+// As in proton_backends/rocprofiler/calls.py.
+enum class Role : u8 {
+  kNone,
+  kKernel,
+  kGraph,
+  kFill,
+  kAsyncCopy,
+  kBlockingCopy,
+  kWait,
+  kCaptureBegin,
+  kCaptureEnd,
+  kStreamJoin,
+  kGraphCopy,
+  kGraphUpdate,
+  kGraphDestroy,
+};
+
+// What a call moves, if its third argument is the number of bytes. `kByKind` has the direction as its fourth.
+enum class Transfer : u8 { kUnknown, kHostToDevice, kDeviceToHost, kDeviceToDevice, kByKind, kFill };
+
+using Table = std::vector<std::tuple<int, int, int>>;  // operation, role, transfer
+
+// While registering. Throws Error.
+void subscribe(Id context, const Table& table);
+
+// Whether the SDK has ever told us of a dispatch or a copy.
+bool has_seen_work();
+
+}  // namespace proton::rocprofiler::calls

@@ -1,0 +1,41 @@
+// Calls whose records can be placed only once the call has ended and their number is known: a graph's replay, and a
+// copy or fill that HIP runs as kernels.
+#pragma once
+
+#include "core/records.h"
+#include "rocprofiler/captures.h"
+#include "rocprofiler/ledger.h"
+
+namespace proton::rocprofiler {
+
+// A record, with the id that PC samples know a kernel's dispatch by.
+struct Arrival {
+  Record record;
+  u64 dispatch;
+  Ticket ticket;
+};
+
+struct Group {
+  Launch launch;
+  u32 batch = ledger::kNoBatch;
+  u32 size = 0;
+  bool is_replay = false;
+  std::shared_ptr<const Captured> captured;  // null unless its nodes match the records
+  // What the kernels of a copy or a fill stand for. The first has the bytes.
+  WorkKind kind = WorkKind::kKernel;
+  NameId name = names::kNone;
+  u64 bytes = 0;
+};
+
+namespace groups {
+
+u32 new_id();
+void ended(u32 id, Group group);
+
+// Adds any record to the sums, now or when its group has ended.
+void take(Fold& fold, const Arrival& arrival);
+
+void reset();
+
+}  // namespace groups
+}  // namespace proton::rocprofiler

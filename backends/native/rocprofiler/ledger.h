@@ -1,0 +1,49 @@
+// Counts the records that are due. The SDK adds a record some time after its work has ended, and now and then never.
+//
+// Launches in a row that have one audience, with no mark between them, are one batch.
+#pragma once
+
+#include "core/phases.h"
+
+namespace proton::rocprofiler {
+
+// A record's external id. It is all zeros if the SDK did not ask us for one.
+struct Ticket {
+  u32 path : 29;  // or, in a group, the record's place in it
+  u32 followed : 1, is_in_group : 1, is_ours : 1;
+  u32 batch;  // or the group
+};
+static_assert(sizeof(Ticket) == sizeof(u64) && paths::kMostPaths <= 1 << 29);
+
+namespace ledger {
+
+constexpr u32 kNoBatch = 0;  // nobody records it
+
+// One more record is due. Returns its batch.
+u32 expect(phases::Audience audience);
+void expect_more(u32 batch, u32 count);
+
+// A launch succeeded, and the SDK asked for no id: it does not see that queue.
+void unseen(phases::Audience audience);
+
+// The SDK asked for an id on a thread of the runtime, so an unseen launch may have come that way.
+void stray();
+
+// Takes one record, with device_lock held until it is in the sums. A batch of an earlier session is nobody's.
+phases::Audience settle(u32 batch);
+
+u64 mark();
+bool delivered(u64 mark);
+u64 due(u64 mark);
+
+// Records that are still due no longer hold up `delivered`. They count as awaited, and are taken if they do come.
+void give_up(u64 mark);
+
+// These two need device_lock.
+u64 awaited(const Phase& phase);
+void expire();
+
+void reset();
+
+}  // namespace ledger
+}  // namespace proton::rocprofiler

@@ -1,0 +1,5 @@
+"""AMD GPUs, through rocprofiler-sdk."""
+
+from .adapter import Rocprofiler
+
+BACKEND = Rocprofiler()
