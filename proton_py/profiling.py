@@ -42,8 +42,10 @@ class Run:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         if session := self._open.pop():
-            registry.close([session], draining.patience_after(error))
-            self.result = session.result
+            try:
+                registry.close([session], draining.patience_after(error))
+            finally:
+                self.result = session.result  # also if it could be written nowhere
 
     def __call__(self, function: Callable[_P, _R]) -> Callable[_P, _R]:
         wrapper: Callable[_P, _R] = around(function, self._one_call)

@@ -20,7 +20,7 @@ import pytest
 DEVICES = ("sim", "any_sim", "torch_cuda")
 FOLDER = str(Path(__file__).parent)
 _SKIPPED = 77
-_SECONDS = 150
+_SECONDS = 120
 
 
 def environment(simulator=None):

@@ -61,9 +61,9 @@ def said():
         sys.stderr.flush()
         os.dup2(file.fileno(), 2)
         try:
-            yield text
+            with open(2, "w", closefd=False) as stream, contextlib.redirect_stderr(stream):
+                yield text
         finally:
-            sys.stderr.flush()
             os.dup2(before, 2)
             os.close(before)
             file.seek(0)

@@ -10,6 +10,7 @@ from typing import Any
 
 from proton_backends import _native
 from proton_backends.base import Backend
+from proton_backends.sums import Sums
 
 from .. import hooks, tensor_metrics
 from ..errors import UsageError, say
@@ -185,11 +186,8 @@ class Session:
             if not (sums := phase.sums(is_last=True)):
                 return
             try:
-                if sums.awaited and not sums.work and not incomplete_reason and not sums.losses["dropped_records"]:
-                    self.note(f"kernels were launched, but no record came; {self.backend.explain_missing_records()}")
-                elif not sums.work and self.backend.on_device and (why := self.backend.explain_silence()):
-                    if not self.output or self.output.wants_empty() or sums.host:  # a launcher has no work of its own
-                        self.note(f"no kernel was recorded; {why}")
+                if self.backend.on_device and not sums.work and not incomplete_reason:
+                    self._explain_no_work(sums)
                 self.result = profile = phase.recipe.profile(sums, incomplete_reason, is_last=True)
                 if self.output:
                     writing.last(profile, phase.recipe, sums.trace_length, self.output, self._has_parts(), self.format)
@@ -197,6 +195,13 @@ class Session:
                     _report_problems(profile)
             finally:
                 self._release(phase)
+
+    def _explain_no_work(self, sums: Sums) -> None:
+        is_launcher = self.output and not self.output.wants_empty() and not sums.host
+        if sums.awaited and not sums.losses["dropped_records"]:
+            self.note(f"kernels were launched, but no record came; {self.backend.explain_missing_records()}")
+        elif not is_launcher and (why := self.backend.explain_silence()):
+            self.note(f"no kernel was recorded; {why}")
 
     def _has_parts(self) -> bool:
         return self._current.recipe.number > 0

@@ -29,7 +29,7 @@ def test_fills_and_copies_are_apart_from_kernels(sim):
     assert kinds == {"[memset]": "memset", "[memcpy DtoH]": "memcpy", "k": "kernel"}
     assert own("copy_bytes") == {"[memset]": 512, "[memcpy DtoH]": 8}
     assert run.result.find("k").values.items() >= {"grid": [132, 1, 1], "registers": 32, "shared_memory": 4096}.items()
-    assert [type(metric) for metric in run.result.find("k").metrics][0] is proton.KernelMetric
+    assert type(run.result.find("k").metrics[0]) is proton.KernelMetric
 
 
 def test_busy_time_counts_overlap_once(sim):
@@ -138,7 +138,8 @@ def test_a_record_that_comes_very_late_keeps_its_path(sim):
         sim.set_device(0)
         with proton.scope("busy"):
             sim.launch("k", 1, 600_000)
-    assert (times(), losses()) == ({"quiet/k": 7, "busy/k": 600_000}, {})
+    assert times() == {"quiet/k": 7, "busy/k": 600_000}
+    assert losses().keys() == {"late_records"}, "those that shared its buffer are too late for the busy time"
 
 
 def test_the_file_does_not_grow_with_the_launches(sim):

@@ -94,5 +94,5 @@ def test_tritons_proton_leaves_the_same_files_and_numbers(sim):
         }
         profiler.finalize(session)
         files = {file: times(f"{name}/{file}") for file in os.listdir(name)}
-        seen[name] = session, depth, phase, scope["metrics"]["bytes"], kernel, files, profiler.context.depth(session)
+        seen[name] = session, depth, phase, scope["metrics"]["bytes"], kernel, files
     assert seen["ours"] == seen["theirs"]

@@ -123,7 +123,8 @@ def test_a_suspended_generator_holds_nothing_and_cleans_up_in_its_scope():
 
     with recording():
         steps = source()
-        assert weakref.ref(next(steps))() is None
+        batch = weakref.ref(next(steps))
+        assert batch() is None
         steps.close()
         mark("after")
     assert calls() == {"source": 1, "source/close": 1, "after": 1}
