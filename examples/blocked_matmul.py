@@ -1,6 +1,6 @@
 """From a hot function to a faster one, on a CPU. docs/bench.md goes through it.
 
-proton-py examples/blocked_matmul.py          where does the time go?
+proton-py -b cpu examples/blocked_matmul.py   where does the time go?
 proton-py bench examples/blocked_matmul.py    how fast is that part alone?
 proton-py tune examples/blocked_matmul.py     which tiles are best?
 """
@@ -13,8 +13,8 @@ import numpy as np
 import proton_py as proton
 from proton_py import bench
 
-# What the program uses. `TILES` overrides it with the JSON that the search found.
-TILES = json.loads(os.environ.get("TILES", '{"rows": 16, "columns": 16, "depth": 16}'))
+# What the program uses: its own tiles, or the best in what `proton-py tune --json` printed.
+TILES = json.loads(os.environ["TUNED"])["best"] if "TUNED" in os.environ else {"rows": 16, "columns": 16, "depth": 16}
 SIDES = [16, 32, 64, 128]
 
 
@@ -33,6 +33,7 @@ def squares(values):
     inputs=squares,
     reference=np.matmul,
     atol=1e-3,
+    backend="cpu",
 )
 def blocked_matmul(a, b, rows, columns, depth):
     c = np.zeros((len(a), b.shape[1]), a.dtype)
@@ -43,7 +44,7 @@ def blocked_matmul(a, b, rows, columns, depth):
     return c
 
 
-@bench.benchmark(axes={"n": [64, 128]}, target_samples=50, batch=False)
+@bench.benchmark(axes={"n": [64, 128]}, target_samples=50, batch=False, backend="cpu")
 def matmul(n):
     a, b = squares(*bench.random_inputs(2 * 4 * n * n, "float", seed=0))
     return bench.Problem(lambda: blocked_matmul(a, b, **TILES), flops=2 * n**3, bytes=3 * a.nbytes)

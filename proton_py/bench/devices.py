@@ -1,6 +1,6 @@
 """What a timer needs of a device beside its records: waiting for it, emptying its cache, and its facts.
 
-Nothing here starts to use a GPU that the measured code has not.
+Nothing here makes a CUDA context on a GPU that the measured code has not used.
 """
 
 from __future__ import annotations
@@ -151,7 +151,7 @@ class Cuda(Device):
 
 
 class Hip(Device):
-    """Only the current device is waited for and flushed, because HIP cannot say which others are in use."""
+    """HIP cannot say which devices are in use. Once it is loaded, the current one counts as that, and no other."""
 
     type = "HIP"
     _CACHE_BYTES = 256 << 20  # the Infinity Cache of an MI300, which lies behind L2
@@ -165,10 +165,10 @@ class Hip(Device):
             raise BackendError(f"{function} gave HIP's error {status}")
 
     def refresh(self) -> None:
-        if not self._runtime:  # the job's own copy, since a second one would know nothing of its work
-            with open("/proc/self/maps", encoding="utf-8", errors="surrogateescape") as file:
-                mapped = re.search(r" (/.*/libamdhip64[^/\n]*)$", file.read(), re.MULTILINE)
-            self._runtime = ctypes.CDLL(mapped[1]) if mapped else None
+        from proton_backends.rocprofiler.libraries import mapped
+
+        if not self._runtime and (path := mapped("libamdhip64")):  # a second copy would know nothing of the job's work
+            self._runtime = ctypes.CDLL(path)
 
     def current(self) -> int | None:
         self.refresh()
@@ -190,12 +190,12 @@ class Hip(Device):
         self._call("hipMemsetAsync", self._buffers[index], 0, c_size_t(self._CACHE_BYTES), None)
 
     def facts(self, index: int) -> Facts:
-        """The record's layout differs between releases, but it starts with the name and holds the architecture."""
+        """The record starts with the name, and holds the architecture. The collector's records bring the rest."""
         self.refresh()
         if not self._runtime:
             raise BackendError('HIP is not loaded; import the GPU\'s framework first, or use backend="cpu"')
         record = ctypes.create_string_buffer(8192)
-        self._call("hipGetDeviceProperties", record, index)
+        self._call("hipGetDevicePropertiesR0600", record, index)
         arch = re.search(rb"gfx\w+", record.raw)
         return {"name": record.value.decode(errors="replace"), "arch": arch[0].decode() if arch else "hip"}
 

@@ -79,11 +79,9 @@ class _Cold:
         """Returns whether there are enough samples."""
         found, probe = self._found, self._probe
         windows = probe.take(size, before=self._flush, clocks=True)
-        rate_khz = 0 if probe.gpu is None else probe.timer.facts(probe.gpu).get("clock_rate") or 0
-        least_hz = rate_khz * 1e3 * self._settings.throttle_threshold / 100
         for window in windows:
             probe.rest_after(window.ns)
-            if window.clock_hz and window.clock_hz < least_hz:
+            if window.is_throttled:
                 self._recover()
                 return False  # the rest of the round was taken before the GPU could recover
             self._dropped_in_a_row = 0

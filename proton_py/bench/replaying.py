@@ -26,6 +26,8 @@ def replay(
     With an `output_dir`, the visits are written there in the T4 format.
     """
     path = os.fspath(cache)
+    if not os.path.exists(path) or os.path.isdir(path):
+        raise ProfileError(f"there is no cache at {path}; check the name and the architecture, or run the search first")
     found = tuner_cache.read(path)
     search = Search(Space.of_cache(found), strategy, max_fevals, seed)
     if not (times := list(filter(None, map(tuner_cache.time_of, found.entries.values())))):

@@ -8,6 +8,7 @@ from collections.abc import Callable, ItemsView, Iterator, KeysView, Sequence, V
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from ..errors import ProfileError
 from ..formats import json_document, nvbench
 from ..formats.nvbench import FREQUENCIES, TIMES, Field, Json
 
@@ -69,7 +70,8 @@ class SubBenchmarkState:
         if not isinstance(self.device, int | None):
             raise TypeError("a state's 'device' is not a number")
         if self.samples is not None and self.frequencies is not None and len(self.samples) != len(self.frequencies):
-            raise ValueError(f"{len(self.samples)} samples have {len(self.frequencies)} frequencies")
+            counts = f"{len(self.samples):,} samples but {len(self.frequencies):,} frequencies"
+            raise ProfileError(f"{self.state_name} has {counts}; restore its side files, or remove them")
 
     def name(self) -> str:
         return " ".join(f"{label}={value}" for label, value in self.point.items()) or self.state_name

@@ -77,12 +77,12 @@ class Search:
             return time_of(self.entries[config])
 
         is_listed = self.strategy == BRUTE_FORCE or len(configs) <= self.budget
-        if not is_listed and len(self.entries) < self.budget:
+        if needs_strategy := not is_listed and len(self.entries) < self.budget:
             strategies.require(self.strategy)
         with contextlib.suppress(strategies.OverBudget):
             for config in configs if is_listed else [default] if default else []:
                 cost(config)
-            if not is_listed:
+            if needs_strategy:
                 self._follow_strategy(cost)
         if self.strategy == BRUTE_FORCE and len(self.entries) < len(configs):
             self.note(
@@ -100,12 +100,13 @@ class Search:
             with global_generators_kept():  # the measured code's draws must not steer the search
                 return cost(config)
 
+        strategy = strategies.Strategy(self.strategy, self.space, self.budget)
         fruitless, trouble = 0, "it found nothing new"
         with global_generators_kept():
             seed_global_generators(self.seed)
             while len(self.entries) < self.budget and fruitless < _MOST_FRUITLESS_STARTS:
                 before = len(visited)
-                trouble = strategies.follow(self.strategy, self.space, self.budget, visit) or trouble
+                trouble = strategy.follow(visit) or trouble
                 fruitless = 0 if len(visited) > before else fruitless + 1
             if left := max(self.budget - len(self.entries), 0):
                 self.note(f"{self.strategy} gave up ({trouble}), so the last {left:,} configurations are random")

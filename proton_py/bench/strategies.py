@@ -65,34 +65,39 @@ def save_metadata(path: str) -> None:
     store_metadata_file(path)
 
 
-def follow(name: str, space: Space, budget: int, cost: Callable[[Config], float | None]) -> str | None:
-    """Runs a strategy once, drawing on the global generators. Returns how it failed, if it did."""
-    from kernel_tuner import interface, util
+class Strategy:
+    def __init__(self, name: str, space: Space, budget: int) -> None:
+        self._name, self._budget = name, budget
+        positions = [{text: at for at, text in enumerate(known)} for known in space.values.values()]
+        self._points = {tuple(map(dict.__getitem__, positions, config)): config for config in space.configs}
+        self._params = {f"p{at}": list(known.values()) for at, known in enumerate(positions)}
+        self._searchspace = _searchspace(self._params, self._points)
 
-    texts = [list(known) for known in space.values.values()]
-    positions = [{text: at for at, text in enumerate(listed)} for listed in texts]
-    points = {tuple(map(dict.__getitem__, positions, config)): config for config in space.configs}
-    params = {f"p{at}": list(range(len(listed))) for at, listed in enumerate(texts)}
-    options = interface.Options(
-        tune_params=params,
-        objective=["time"],
-        objective_higher_is_better=[False],
-        strategy_options=interface.Options(max_fevals=budget, **_OPTIONS.get(name, {})),
-        max_fevals=budget,
-        budget=util.TuningBudget(None, budget),
-        verbose=False,
-    )
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            interface.strategy_map[name].tune(_searchspace(params, points), _Runner(params, points, cost), options)
-    except _FromCost as carried:
-        raise carried.args[0] from None
-    except util.StopCriterionReached:
-        pass
-    except Exception as error:  # several fail on spaces smaller than their populations
-        return f"{type(error).__name__}: {error}"
-    return None
+    def follow(self, cost: Callable[[Config], float | None]) -> str | None:
+        """Runs it once, drawing on the global generators. Returns how it failed, if it did."""
+        from kernel_tuner import interface, util
+
+        options = interface.Options(
+            tune_params=self._params,
+            objective=["time"],
+            objective_higher_is_better=[False],
+            strategy_options=interface.Options(max_fevals=self._budget, **_OPTIONS.get(self._name, {})),
+            max_fevals=self._budget,
+            budget=util.TuningBudget(None, self._budget),
+            verbose=False,
+        )
+        runner = _Runner(self._params, self._points, cost)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                interface.strategy_map[self._name].tune(self._searchspace, runner, options)
+        except _FromCost as carried:
+            raise carried.args[0] from None
+        except util.StopCriterionReached:
+            pass
+        except Exception as error:  # several fail on spaces smaller than their populations
+            return f"{type(error).__name__}: {error}"
+        return None
 
 
 def _searchspace(params: dict[str, list[int]], points: Iterable[tuple[int, ...]]) -> Any:

@@ -10,6 +10,7 @@ from time import perf_counter_ns
 from typing import NamedTuple
 
 import proton_backends
+from proton_backends import telemetry
 
 from ..errors import BackendError, UsageError, say_once
 from ..recording.options import is_disabled
@@ -21,11 +22,16 @@ Call = Callable[[], object]
 _NO_SCOPE = contextlib.nullcontext()
 
 
+class NoGpuWork(UsageError):
+    pass
+
+
 class Window(NamedTuple):
     ns: float
     host_ns: int
     kernels: Kernels
     clock_hz: float | None
+    is_throttled: bool
 
 
 class Timer:
@@ -43,7 +49,7 @@ class Timer:
         self.device = DEVICES[backend.device_type]() if backend.on_device else self.host
         self.recorder = Recorder(backend.name) if wants_records and not is_disabled() else None
         self._facts: dict[int | None, Facts] = {}
-        self._clocks: dict[int, Callable[[], float | None] | None] = {}
+        self._sensors: dict[int, telemetry.Sensor | None] = {}
 
     def facts(self, gpu: int | None) -> Facts:
         """Of a GPU, or of the host for None."""
@@ -51,17 +57,20 @@ class Timer:
             self._facts[gpu] = self.host.facts(0) if gpu is None else self.device.facts(gpu)
         return self._facts[gpu] | (self.recorder.facts.get(gpu, {}) if self.recorder and gpu is not None else {})
 
-    def clock_hz(self, gpu: int) -> float | None:
-        """None where clocks cannot be read."""
-        if gpu not in self._clocks:
-            from proton_backends import telemetry
+    def clock(self, gpu: int) -> tuple[float | None, bool]:
+        """The rate in Hz, if it can be read, and whether the GPU is throttled.
 
+        A clock is also low when it is locked so, or idles between short kernels. Waiting would change neither.
+        """
+        if gpu not in self._sensors:
             try:
-                self._clocks[gpu] = telemetry.sensor_of(self.device.type, self.facts(gpu)).clock_mhz
+                self._sensors[gpu] = telemetry.sensor_of(self.device.type, self.facts(gpu))
             except BackendError:
-                self._clocks[gpu] = None
-        read = self._clocks[gpu]
-        return mhz * 1e6 if read and (mhz := read()) else None
+                self._sensors[gpu] = None
+        if not (sensor := self._sensors[gpu]) or not (mhz := sensor.clock_mhz()):
+            return None, False
+        is_low = mhz * 1e3 < (self.facts(gpu).get("clock_rate") or 0) * self.settings.throttle_threshold / 100
+        return mhz * 1e6, is_low and (not (limits := sensor.throttling()) or any(limits.values()))
 
     def fault(self) -> str | None:
         """Why the GPU cannot go on, if so. After some faults, such as a bad address, every later call fails too."""
@@ -120,8 +129,8 @@ class Probe:
 
         def run(scope: contextlib.AbstractContextManager[object]) -> None:
             host_ns = self._run(calls, scope, before, between)
-            hz = self.timer.clock_hz(self.gpu) if clocks and self.gpu is not None else None
-            windows.append(Window(host_ns, host_ns, {}, hz))
+            clock = self.timer.clock(self.gpu) if clocks and self.gpu is not None else (None, False)
+            windows.append(Window(host_ns, host_ns, {}, *clock))
 
         if not self._recorder:
             for _ in range(count):
@@ -170,4 +179,12 @@ class Probe:
 
     def check_total(self, ns: float) -> None:
         if self.uses_records and ns <= 0:
-            raise UsageError("it launched no GPU work that took any time; to time the host, set use_gpu_timer to False")
+            raise NoGpuWork("it launched no GPU work that took any time; to time the host, set use_gpu_timer to False")
+
+
+def enrol(backend: str | None) -> None:
+    """Call it before the measured code is imported: AMD's SDK takes no tool once PyTorch has loaded HIP."""
+    with contextlib.suppress(BackendError):  # a timer that needs the backend will say why it cannot have it
+        chosen = proton_backends.named(backend) if backend else proton_backends.present()
+        if chosen.device_type == "HIP" and not is_disabled():
+            Recorder(chosen.name).close()

@@ -81,7 +81,7 @@ def timing_of(benchmark: str, state: SubBenchmarkState) -> Timing:
         return next((value for value in values if isinstance(value, int | float) and 0 <= value < math.inf), None)
 
     def text(name: str) -> str | None:
-        return str(state.summaries[OURS + name].value) if OURS + name in state.summaries else None
+        return str(found.value) if (found := state.summaries.get(OURS + name)) and found.value else None
 
     def numbered(name: str) -> list[dict[str, int | float | str | None]]:
         return [summary.data for tag, summary in state.summaries.items() if tag.startswith(f"{OURS}{name}/")]

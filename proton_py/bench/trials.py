@@ -25,7 +25,7 @@ from .search import Report, Search, TuneResult, describe, global_generators_kept
 from .settings import checked
 from .space import Space, storable
 from .sweep import explained, measure_one
-from .timers import Timer
+from .timers import NoGpuWork, Timer
 from .tuning import Task
 
 _OURS = "measured_with"
@@ -103,7 +103,7 @@ class _Trials:
         try:
             entry |= self._measured(config, durations)
         except (UsageError, BackendError) as error:
-            if not self._timer.fault():  # the fault is not this configuration's, so the cache must not blame it
+            if not isinstance(error, NoGpuWork) and not self._timer.fault():  # the cache must not blame this one
                 raise type(error)(f"{describe(entry)}: {error}") from error
             entry |= {ERROR: RUNTIME_FAILURE, "reason": str(error)}
         except Exception as error:
@@ -122,8 +122,10 @@ class _Trials:
         if self._check:
             self._check(function)
             durations["verification_time"] = self._lap()
-        found, _ = measure_one(self._timer, functools.partial(function, *self._arguments), Field(0), None)
+        found, probe = measure_one(self._timer, functools.partial(function, *self._arguments), Field(0), None)
         durations["benchmark_time"] = self._lap()
+        if self._timer.recorder and not probe.uses_records:
+            found.notes.append("it uses no GPU, so the host's clock is the timer; the backend cpu says so in the cache")
         if found.notes and not self._has_warned:
             self._has_warned = True
             self._plan.note(f"{describe(self._space.stored(config))}, and maybe others: {'; '.join(found.notes)}")

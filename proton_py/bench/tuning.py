@@ -148,6 +148,8 @@ class Tunable:
 
     def tasks(self, given: Mapping[str, Any], fallbacks: Mapping[str, Any] | None = None) -> list[Task]:
         options = {**(fallbacks or {}), **self._options, **given}
+        if "output_dir" in given:
+            options["cache"] = given.get("cache")
         if len(self._types) > 1 and options.get("cache") is not None:
             raise UsageError("each of the types needs a cache of its own; give output_dir in place of cache")
         return [Task.checked(self.function, self._tune_params, options | types) for types in self._types or [{}]]

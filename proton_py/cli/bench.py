@@ -42,7 +42,9 @@ def execute(args: argparse.Namespace) -> int:
     if args.output and args.output.endswith(".py"):
         raise UsageError(f"the results would replace {args.output}; name a .json file")
     with measuring.users_code(args.json or args.csv):
-        benchmarks = _with_axes(measuring.declared(args.file, Benchmark, args.benchmark), args.axis)
+        benchmarks = _with_axes(
+            measuring.declared(args, Benchmark, args.benchmark, not (args.list or args.profile)), args.axis
+        )
         if args.list:
             return _list(benchmarks)
         sweep, status = Sweep(benchmarks, measuring.given(args, list(OPTIONS))), 0

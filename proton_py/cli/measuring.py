@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import importlib.machinery
 import importlib.util
 import os
 import re
@@ -53,10 +52,12 @@ def given(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(args, name)) is not None}
 
 
-def declared(path: str, kind: type[_Declared], wanted: Sequence[str]) -> list[_Declared]:
+def declared(args: argparse.Namespace, kind: type[_Declared], wanted: Sequence[str], measures: bool) -> list[_Declared]:
     """Imports a file as `python` would find its siblings, and gives its declarations: all, or those named."""
     from ..bench.sweep import explained
+    from ..bench.timers import enrol
 
+    path = args.file
     decorator = "benchmark" if kind is Benchmark else "tunable"
     with open(path, "rb"):  # for the usual message if it cannot be read
         pass
@@ -64,6 +65,8 @@ def declared(path: str, kind: type[_Declared], wanted: Sequence[str]) -> list[_D
         raise UsageError(
             f"{path} is not a .py file; give one that uses @bench.{decorator}, or open results with `view`"
         )
+    if measures and args.use_gpu_timer is not False:
+        enrol(args.backend)
     name = os.path.basename(path).removesuffix(".py")
     name = name if name not in sys.modules and "." not in name else "__benchmarks__"
     spec = importlib.util.spec_from_file_location(name, os.path.abspath(path))
@@ -97,10 +100,18 @@ def users_code(keeps_stdout_clean: bool) -> Iterator[None]:
         yield
 
 
+class _Steps(Progress):
+    """Draws every step, since the next may be many seconds away."""
+
+    def show(self, activity: str, done: int, total: int) -> None:
+        self._next_draw = 0
+        super().show(activity, done, total)
+
+
 @contextlib.contextmanager
 def progress(quiet: bool) -> Iterator[Callable[[str, int, int], None]]:
     """A bar on a terminal, and a line for each step in a log."""
-    with contextlib.closing(Progress()) as bar:
+    with contextlib.closing(_Steps()) as bar:
 
         def report(activity: str, done: int, total: int) -> None:
             if quiet:

@@ -50,9 +50,8 @@ def execute(args: argparse.Namespace) -> int:
     given |= {"output_dir": os.path.abspath(args.output_dir)} if args.output_dir else {}
     fallbacks = {"output_dir": os.path.abspath(OUTPUT_DIR)}
     with measuring.users_code(args.json):
-        tasks = [
-            task for one in measuring.declared(args.file, Tunable, args.name) for task in one.tasks(given, fallbacks)
-        ]
+        tunables = measuring.declared(args, Tunable, args.name, measures=not args.simulation_mode)
+    tasks = [task for tunable in tunables for task in tunable.tasks(given, fallbacks)]
     for task in tasks:
         try:
             with measuring.users_code(args.json), measuring.progress(args.quiet) as report:

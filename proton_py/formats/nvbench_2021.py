@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 Json = dict[str, Any]
@@ -54,7 +55,9 @@ def _is_in_percent(states: list[Json], devices: list[Json]) -> bool:
     for state in states:
         if {_RATE, _SHARE} <= state["summaries"].keys() and (peak := peaks.get(state.get("device"))):
             rate, share = (float(state["summaries"][title]["value"]["value"]) for title in (_RATE, _SHARE))
-            return bool(share > 10 * rate / peak)
+            for scale in (1, 100):
+                if share and math.isclose(share, scale * rate / peak, rel_tol=0.1):
+                    return scale == 100
     return bool(states) and all(state.get("max_noise", 0) >= 0.1 for state in states)
 
 

@@ -81,9 +81,14 @@ class Writer:
         self._path = path
         self._file: IO[str] | None = None
         self._has_entries = False
-        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
         if path.endswith(".gz"):
             raise UsageError(f"entries cannot be added to the packed {path}; gunzip it, and give that name")
+        try:
+            os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+        except OSError as error:
+            raise OSError(
+                error.errno, f"the cache needs this folder ({error.strerror}); choose another", error.filename
+            ) from None
         self._held = self._locked() if os.path.exists(path) else None
 
     def _locked(self) -> IO[str]:

@@ -286,6 +286,7 @@ def test_the_replay_of_a_cache(ask, cache):
         "26.0 us     1.00  x=2 y=4 layout=column",
     ]
     assert ("10 failed, first x=3" in done.out, "Score: 3.8%" in done.out, "at 40 of 112" in done.err) == (True,) * 3
+    assert "no cache at absent.json" in ask("tune", "absent.json", *words).refusal
     assert "add --simulation-mode" in ask("tune", cache).refusal
     assert "max_fevals is 0" in ask("tune", cache, *words, "--max-fevals", 0).refusal
     assert "tune --simulation-mode" in ask("view", cache).refusal

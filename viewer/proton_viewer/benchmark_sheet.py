@@ -51,7 +51,7 @@ class Side(NamedTuple):
 
     @property
     def device_names(self) -> list[str]:
-        used = {timing.device for timing in self.timings}
+        used = {timing.device for timing in self.timings if timing.status == "ok"}
         return list(dict.fromkeys(device.name for id, device in self.result.devices.items() if id in used))
 
 
