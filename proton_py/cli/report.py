@@ -6,10 +6,12 @@ import argparse
 import os
 
 from proton_viewer import page
+from proton_viewer.api import title_of
 from proton_viewer.samples import SourceFiles
 
 from ..errors import UsageError, say
 from ..formats import replacing
+from ..merging import files_in
 from . import viewing
 
 
@@ -26,12 +28,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 @viewing.no_collection()
 def execute(args: argparse.Namespace) -> int:
     asked = viewing.query_of(args)
-    for path in filter(None, [*args.files, args.base]):
+    for path in (file for given in filter(None, [*args.files, args.base]) for file in files_in(given)):
         if os.path.realpath(path) == os.path.realpath(args.output):
             raise UsageError(f"the report would replace the profile {path}; give -o another name")
     files = None if args.no_source else SourceFiles(args.source_dir)
-    base = None if args.base is None else (viewing.read([args.base]), viewing.title_of([args.base]))
-    text = page.render(viewing.read(args.files), viewing.title_of(args.files), asked, files, base)
+    base = None if args.base is None else (viewing.read([args.base]), title_of(args.base))
+    text = page.render(viewing.read(args.files), title_of(args.files), asked, files, base)
     with replacing(args.output) as file:
         file.write(text.encode())
     say(f"wrote {args.output}; open it in a browser")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from proton_viewer import annotate, samples
+from proton_viewer.api import title_of
 
 from . import viewing
 
@@ -29,6 +30,6 @@ def _lines(word: str) -> int:
 def execute(args: argparse.Namespace) -> int:
     asked, files = viewing.query_of(args), samples.SourceFiles(args.source_dir)
     sheet = samples.source(viewing.read(args.files), asked, args.pattern, files)
-    title = viewing.title_of(args.files)
+    title = title_of(args.files)
     viewing.emit(sheet, args, lambda screen: annotate.render(sheet, screen, files, title, args.context, args.all))
     return 0

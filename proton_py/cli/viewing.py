@@ -9,8 +9,8 @@ import io
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
-from proton_viewer import api, facts, records
-from proton_viewer.combine import summed
+from proton_viewer import facts, records
+from proton_viewer.api import title_of
 from proton_viewer.names import FRAME_FORMATS
 from proton_viewer.query import Query
 from proton_viewer.roofline import parse_peaks
@@ -20,11 +20,11 @@ from proton_viewer.text import Screen
 from proton_viewer.tree import Tree
 
 from ..errors import say
-from ..formats import load
+from ..merging import load_or_merge
 
 
 def add_files(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="a profile or trace; several are summed by path")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="a profile, a trace or a folder; several are merged")
 
 
 def add_filters(parser: argparse.ArgumentParser) -> None:
@@ -90,15 +90,11 @@ def no_collection() -> Iterator[None]:
 
 
 def read(files: Sequence[str]) -> Tree:
-    return Tree(load(files[0]) if len(files) == 1 else summed(map(load, files)))
-
-
-def title_of(files: Sequence[str]) -> str:
-    return api.title_of(files[0]) + (", …" if len(files) > 1 else "")
+    return Tree(load_or_merge(files, jobs=None))
 
 
 def look_of(args: argparse.Namespace) -> Look:
-    return Look(title_of(args.files), title_of([args.diff_profile or ""]), args.all, args.format)
+    return Look(title_of(args.files), title_of(args.diff_profile), args.all, args.format)
 
 
 def emit(sheet: Sheet, args: argparse.Namespace, as_text: Callable[[Screen], str]) -> None:

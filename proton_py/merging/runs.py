@@ -16,7 +16,7 @@ from .ranks import PROCESSES, Label, label_of
 _SHARED = ("command", "backend")
 _TEXT, _WHOLE, _NUMBER, _LIST = {str}, {int}, {int, float}, {list}
 _RECORD: dict[str, set[Any]] = {
-    **dict.fromkeys(("rank", "world_size", "pid", "steps"), _WHOLE),
+    **dict.fromkeys(("rank", "world_size", "pid", "steps", "start_time_ns"), _WHOLE),
     **dict.fromkeys(("file", "host", "backend"), _TEXT),
     **dict.fromkeys(("wall_time_ns", "active_time_ns", "work_ns", "wait_ns"), _NUMBER),
     **dict.fromkeys(("errors", "devices"), _LIST),

@@ -11,7 +11,10 @@ from .ranks import WAIT
 COLLECTIVE = re.compile(r"[nr]ccl|msccl|nvshmem|cross_device_reduce", re.I)
 """The names of kernels that exchange data between ranks. They spin until the last rank has come."""
 
-_COLLECTIVE_OP = re.compile(r"(c10d|_?c10d_functional)::|gloo:|nccl:|record_param_comms$")
+_COLLECTIVE_SCOPE = re.compile(
+    r"^(c10d::|_?c10d_functional::|gloo:|nccl:|record_param_comms$)|all_?(reduce|gather|to_?all)|reduce_?scatter|barrier",
+    re.I,
+)
 _BROADCASTS_BUFFERS = "DistributedDataParallel"
 
 
@@ -26,6 +29,6 @@ class Waiting(enum.IntFlag):
 def waiting(name: str, kind: str, above: Waiting) -> Waiting:
     if kind == "kernel" and COLLECTIVE.search(name):
         return Waiting.RUNNING  # a gap before it is this rank coming late
-    if above & Waiting.BELOW or name == WAIT or (kind != "kernel" and _COLLECTIVE_OP.match(name)):
+    if above & Waiting.BELOW or name == WAIT or (kind != "kernel" and _COLLECTIVE_SCOPE.search(name)):
         return Waiting.RUNNING | Waiting.IDLE | Waiting.BELOW
     return Waiting.RUNNING if name == _BROADCASTS_BUFFERS else Waiting.NO

@@ -14,20 +14,10 @@ import proton_py
 from proton_py.formats.hatchet import to_literal
 from proton_py.merging import merge, table
 from proton_py.rules import Rule
+from ranks.trees import rank, saved
 from viewer.trees import A100, H100, kernel, profile, scope
 
 TIME = "time (ns)"
-
-
-def rank(number, *children, of=None, run=(), **facts):
-    return profile(*children, run={"rank": number, **({"world_size": of} if of else {}), **dict(run)}, **facts)
-
-
-def saved(folder, profiles):
-    paths = [folder / f"job.rank{number}.hatchet" for number in range(len(profiles))]
-    for path, each in zip(paths, profiles, strict=True):
-        each.save(path)
-    return paths
 
 
 def spread(merged, *path):

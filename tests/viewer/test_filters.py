@@ -1,8 +1,10 @@
 """Filters, alone and together, and several files at once."""
 
+import json
+
 import pytest
 
-from viewer.trees import A100, H100, MS, kernel, profile, scope, thousand, wide
+from viewer.trees import A100, A100_FLOPS16, H100, H100_FLOPS16, MS, kernel, profile, scope, thousand, wide
 
 
 def times(ask, tree, *options):
@@ -116,7 +118,9 @@ def test_several_files_are_summed_by_path_with_their_losses(ask):
     assert "sum of 3 files" in text and "4 late records" in text and "Incomplete: 2 of the 3 files" in text
 
 
-def test_files_from_different_devices_have_no_common_peak(ask):
+def test_m7_files_from_different_devices_keep_their_own_peaks(ask):
     files = [profile(kernel("k", MS, flops16=1e11), devices={"CUDA": {"0": facts}}) for facts in (H100, A100)]
-    assert ask("view", *files, "-m", "util", "--json").column("util")["k"] is None
+    rows = json.loads(ask("view", *files, "-m", "util", "--json").out)["rows"][1:]
+    expected = {"0": 1e14 / H100_FLOPS16, "1": 1e14 / A100_FLOPS16}
+    assert {row["device"]: row["metrics"]["util"] for row in rows} == pytest.approx(expected)
     assert ask("view", files[0], files[0], "-m", "util", "--json").column("util")["k"] > 0

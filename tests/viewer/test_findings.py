@@ -22,6 +22,11 @@ def tiny(gap):
     )
 
 
+def throttled(part):
+    seen = {"throttled_share": part, "throttle_reasons": {"thermal": part / 4, "power_cap": part}}
+    return profile(BIG, run={"telemetry": {"0": seen | {"mean_clock_mhz": 1500, "max_clock_mhz": 1980}}})
+
+
 CASES = {  # kind: a profile that shows it, the evidence, the path, and a profile that falls short of it
     "idle": (
         idle(200 * MS),
@@ -40,6 +45,12 @@ CASES = {  # kind: a profile that shows it, the evidence, the path, and a profil
         "`optimizer` is launch-bound: 10,000 launches of 3.00 us on average, with 8.00 us idle before each.",
         "step/optimizer",
         tiny(gap=5 * MS),
+    ),
+    "throttled": (
+        throttled(0.4),
+        "GPU 0 was throttled for 40% of the run (power cap); its clock averaged 1,500 of 1,980 MHz.",
+        "",
+        throttled(0.05),
     ),
     "copies": (
         profile(BIG, scope("load", kernel("[memcpy HtoD]", 300 * MS, kind="memcpy"))),

@@ -65,6 +65,20 @@ def click_box(page, share, depth):
     page.mouse.click(box["x"] + share * box["width"], box["y"] + 20 * depth + 10)
 
 
+def test_several_ranks_show_their_spread_and_the_straggler(opened):
+    def rank(number, work):
+        step = scope("step", scope("mlp", kernel("gemm", work * MS)), kernel("ncclAllReduce", (100 - work) * MS))
+        return profile(step, run={"rank": number, "world_size": 3, "steps": 10})
+
+    page = opened([rank(0, 20), rank(1, 90)], base=thousand())
+    assert "sum of 2 ranks" in page.locator(".fact").all_inner_texts()
+    assert "rank 2 is missing" in page.locator("body").inner_text()
+    page.locator("#findings li", has_text="Rank 1 is the straggler").get_by_text("Show").click()
+    assert " ".join(page.locator("#tree .chosen").inner_text().split()).startswith(
+        "110 ms 55.0% 5.50 ms 20.0 ms 55.0 ms 90.0 ms 1"
+    )
+
+
 def test_it_opens_on_facts_findings_and_the_heaviest_kernels(opened):
     page = opened(training())
     assert "GPU busy 900 ms (45%)" in page.locator(".fact").all_inner_texts()

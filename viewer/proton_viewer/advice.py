@@ -6,22 +6,21 @@ A finding is one function in `_DETECTORS`. It yields nothing unless its evidence
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from proton_py.merging.waits import COLLECTIVE
 from proton_py.model import CAPTURED_AT
 from proton_py.rules import CALLS, COUNT, CPU_TIME, IDLE_BEFORE, NUM_SAMPLES, SYNC_TIME, TIME, Number, without_unit
 
-from . import facts, names, samples
+from . import facts, names, samples, straggler
 from .roofline import Roofline
 from .tree import DEVICE_WORK, Tree, number
 from .units import counted, duration, share
 
 MOST = 5
 _NAME_ROOM = 48
-_COLLECTIVE = re.compile(r"[nr]ccl|msccl|nvshmem|cross_device_reduce", re.I)
 _OUTSIDE_SCOPES = "[sync]"
 _STALL_ADVICE = {
     "long_scoreboard": "It waits for global memory: coalesce the accesses, or load earlier.",
@@ -58,6 +57,7 @@ class _Run:
         self.tree, self.roofline = tree, Roofline(tree, peaks)
         self.times = tree.numbers(TIME)
         self.total, self.active = self.times[0], facts.active_ns(tree)
+        self.workers = facts.workers(tree)
 
     @cached_property
     def work(self) -> list[int]:
@@ -105,9 +105,9 @@ def _idle(run: _Run) -> _Found:
     device = min(busy, key=busy.__getitem__)
     if (idle := run.active - busy[device]) <= 0.5 * run.active:
         return
-    subject = f"GPU {device[1]}" if len(busy) > 1 else "The GPU"
+    subject = f"GPU {device[1]}" if len(busy) > 1 else "The GPU" if run.workers == 1 else "On average a GPU"
     evidence = f"{subject} is idle for {share(idle, run.active)} of {duration(run.active)}"
-    gaps = run.tree.numbers(IDLE_BEFORE)
+    gaps = [gap / run.workers for gap in run.tree.numbers(IDLE_BEFORE)]
     columns = ",".join(without_unit(name) for name in (IDLE_BEFORE, CPU_TIME) if name in run.tree.rules)
     look = f": `view -m {columns}`." if columns else ", by putting scopes around its steps."
     node = run.narrowed(gaps, 0, 0.4) or max(run.tree.children(0), key=gaps.__getitem__, default=0)
@@ -130,7 +130,7 @@ def _synchronising(run: _Run) -> _Found:
         return
     waits = [number(own.get(SYNC_TIME)) for own in tree.own]
     node = max(range(len(tree)), key=waits.__getitem__)
-    whole = run.active or max(tree.numbers(CPU_TIME))
+    whole = run.active * run.workers or max(tree.numbers(CPU_TIME))
     if whole > 0 and waits[node] >= 0.1 * whole:
         subject = "Code outside any scope" if not node or tree.names[node] == _OUTSIDE_SCOPES else run.place(node)
         calls = f", {counted(tree.own[node][CALLS], 'call')}" if tree.own[node].get(CALLS) else ""
@@ -174,7 +174,7 @@ def _in_graph(tree: Tree, node: int, above_graphs: Sequence[bool]) -> bool:
 
 def _transfers(run: _Run) -> _Found:
     tree = run.tree
-    collectives = set(filter(_COLLECTIVE.search, set(tree.names)))
+    collectives = set(filter(COLLECTIVE.search, set(tree.names)))
     groups = {
         "copies": [node for node in run.work if tree.kinds[node] == "memcpy"],
         "collectives": [node for node in run.work if tree.names[node] in collectives] if collectives else [],
@@ -220,7 +220,7 @@ def _few_blocks(run: _Run) -> _Found:
     for node in run.work:
         if isinstance(grid := tree.own[node].get("grid"), list) and grid and (device := tree.device(node)):
             blocks = math.prod(map(number, grid))
-            if 0 < blocks <= units[device] / 2 and not _COLLECTIVE.search(tree.names[node]):
+            if 0 < blocks <= units[device] / 2 and not COLLECTIVE.search(tree.names[node]):
                 small.setdefault(tree.names[node], []).append((run.times[node], blocks, units[device], node))
     paths = max(small.values(), key=lambda paths: sum(path[0] for path in paths), default=[])
     if (spent := sum(path[0] for path in paths)) >= 0.1 * run.total:
@@ -254,8 +254,53 @@ def _stalled(run: _Run) -> _Found:
             return
 
 
+def _straggler(run: _Run) -> _Found:
+    tree = run.tree.origin
+    if not (found := straggler.find(tree)):
+        return
+    host = f" on {found.host}" if len({process.get("host") for process in tree.processes}) > 1 and found.host else ""
+    late = f"{duration(found.late_ns)} ({share(found.late_ns, found.total_ns)} of {duration(found.total_ns)})"
+    evidence = f"Rank {found.rank}{host} is the straggler: it holds the others up by {late}"
+    if found.node:
+        whole = _Run(tree, {})
+        path = [node for node in (found.node, *tree.ancestors(found.node)) if whole.is_users(node)] or [found.node]
+        place = "/".join(names.label(tree.names[node], tree.kinds[node], _NAME_ROOM) for node in path[2::-1])
+        what = f"`{'…/' * (len(path) > 3)}{place}`"
+        if path[0] != found.node:
+            what = f"`{names.label(tree.names[found.node], tree.kinds[found.node], _NAME_ROOM)}` in {what}"
+        evidence += f"; {what} takes it {duration(found.node_ns[0])}, against {duration(found.node_ns[1])} elsewhere."
+        advice = "Look at what differs there, such as the size of its data."
+    elif found.node is None:
+        evidence, advice = evidence + ", outside any scope.", "Put scopes around the rest of its loop."
+    else:
+        evidence, advice = evidence + ", in all parts alike.", "Check its device's clocks and its host's load."
+    path_of_node = tree.path(found.node) if found.node else ()
+    yield 1 + found.late_ns / found.total_ns, Finding("straggler", evidence, advice, path_of_node)
+
+
+def _throttled(run: _Run) -> _Found:
+    sensors = facts.telemetry(run.tree)
+    shares = {device: part for device, seen in sensors.items() if (part := number(seen.get("throttled_share"))) >= 0.1}
+    if not shares:
+        return
+    device = max(shares, key=shares.__getitem__)
+    seen = sensors[device]
+    reasons = seen["throttle_reasons"] if isinstance(seen.get("throttle_reasons"), dict) else {}
+    reason = str(max(reasons, key=lambda name: number(reasons[name]), default="unspecified"))
+    evidence = f"{device} was throttled for {share(shares[device], 1)} of the run ({reason.replace('_', ' ')})"
+    if (mean := number(seen.get("mean_clock_mhz"))) and (top := number(seen.get("max_clock_mhz"))):
+        evidence += f"; its clock averaged {mean:,.0f} of {top:,.0f} MHz"
+    evidence += (
+        f". So {'was' if len(shares) == 2 else 'were'} {counted(len(shares) - 1, 'other')}." if len(shares) > 1 else "."
+    )
+    cure = "Check its cooling" if reason == "thermal" else "Check its power limit"
+    yield min(shares[device], 1), Finding("throttled", evidence, f"{cure}, and compare times only at equal clocks.")
+
+
 _DETECTORS: tuple[Callable[[_Run], _Found], ...] = (
     _lost,
+    _straggler,
+    _throttled,
     _idle,
     _synchronising,
     _launch_bound,

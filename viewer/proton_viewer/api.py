@@ -1,4 +1,4 @@
-"""The public functions. Each takes a Profile or the path of any file that `proton_py.load` reads."""
+"""The public functions. Each takes a Profile, a file that `proton_py.load` reads, a folder, or a list to merge."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
-from proton_py.errors import UsageError
-from proton_py.formats import load, replacing
+from proton_py import merging
+from proton_py.formats import replacing
 from proton_py.model import Profile
 
 from . import advice, annotate, compare, kernels, query, records, samples, terminal
@@ -22,7 +22,7 @@ from .tree import Tree
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-Source: TypeAlias = Profile | str | os.PathLike[str]
+Source: TypeAlias = merging.Source | Sequence[merging.Source]
 
 
 class Options(TypedDict, total=False):
@@ -121,13 +121,13 @@ def html_of(profile: Source, base: Source | None, peaks: Mapping[str, float] | N
 
 
 def tree_of(profile: Source) -> Tree:
-    if not isinstance(profile, Profile | str | os.PathLike):
-        raise UsageError(f"expected a Profile or a path, not {type(profile).__name__}; a recording's is `run.result`")
-    return Tree(profile if isinstance(profile, Profile) else load(profile))
+    return Tree(merging.load_or_merge(profile))
 
 
 def title_of(profile: Source | None) -> str:
-    return "" if profile is None or isinstance(profile, Profile) else os.path.basename(os.path.normpath(profile))
+    if isinstance(profile, Sequence) and not isinstance(profile, str):
+        return title + ", …" * (len(profile) > 1) if (title := title_of(profile[0])) else ""
+    return "" if profile is None or isinstance(profile, Profile) else os.path.basename(os.path.abspath(profile))
 
 
 def _query(metrics: str | Sequence[str], options: Options) -> Query:

@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 from proton_py.errors import UsageError
 from proton_py.rules import CALLS, COUNT, CPU_TIME, NUM_SAMPLES, TIME, Number, Rule, unit_of, without_unit
 
+from . import ranks
 from .roofline import BYTES, FLOPS, Roofline
 from .tree import Tree, is_number, number
 from .units import NS_PER_UNIT
 
 _RATE = re.compile(r"([kmgtp]?)(?:flops?(\d*)|(bytes?|b))/s")
+_OVER_RANKS = re.compile(r"rank_(min|mean|max|slowest)_(.+)")
+_TIME_PER_STEP = "time/step/ns"
 _RATE_FACTORS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
 # Measured from a node's start to its end, so a node's own value already holds its children's.
 _SPANS = (CPU_TIME, "cycles", "normalized_cycles")
@@ -28,10 +31,16 @@ class Column(NamedTuple):
     additive: bool = False  # whether the values of siblings may be added
     total: Any = None  # over the whole tree
     holds_children: bool = True  # false where a value leaves out those of the nodes below
+    of_one_rank: bool = False  # a rank's value, in a tree of sums over ranks
     better: int = -1  # the sign of an improvement
     base: Sequence[Any] | None = None  # in a diff, `values` is `new` minus `base`
     new: Sequence[Any] | None = None
     totals: tuple[Any, Any] = (None, None)  # of base and new
+
+    @property
+    def is_compared(self) -> bool:
+        """Whether a diff shows this column of the viewer's choice. Every profile can give such a one."""
+        return self.additive and self.style != "percent" and self.name not in ("self_time/ns", _TIME_PER_STEP)
 
 
 class Metrics:
@@ -74,6 +83,11 @@ class Metrics:
         if TIME not in tree.rules:
             return Metrics(tree.knowing({TIME: Rule.INCLUSIVE}), {}).defaults()
         found = [self.titled("time/ns", "time" if tree.on_cpu else "GPU time"), self.titled("time/%", "share")]
+        if tree.steps:
+            found.append(self.titled(_TIME_PER_STEP, "per step"))
+        if len(tree.processes) > 1 and tree.ranks:
+            found += [self.titled(f"rank_{which}_time/ns", which) for which in ranks.STATISTICS]
+            found.append(self.titled("slowest_rank", "slowest"))
         if tree.on_cpu:
             found.append(self.titled("self_time/ns", "self"))
         if (counter := CALLS if tree.on_cpu else COUNT) in tree.rules:
@@ -97,6 +111,10 @@ class Metrics:
         rules, work = self.tree.rules, self.roofline.metrics
         names = ["time/ms", "time/%", "avg_time/us", "self_time/ms"] if TIME in rules else []
         names += ["cpu_time/ms", "cpu_time/%", "avg_cpu_time/us"] if CPU_TIME in rules else []
+        if TIME in rules:
+            names += ["time/step"] if self.tree.steps else []
+            spread = [f"rank_{which}_time" for which in ranks.STATISTICS]
+            names += [*spread, "slowest_rank", "ranks", "missing_ranks"] if self.tree.ranks else []
         names += ["tflop/s"] if work.keys() - {BYTES} else []
         names += [f"tflop{name.removeprefix(FLOPS)}/s" for name in work if name not in (FLOPS, BYTES)]
         names += ["gbyte/s"] if BYTES in work else []
@@ -111,6 +129,8 @@ class Metrics:
         inner, _, unit = asked.rpartition("/")
         if not inner or (column := self._find(inner)) is None:
             return None
+        if unit.lower() == "step":
+            return self._per_step(column, inner)
         if unit == "%":
             if not column.additive:
                 raise UsageError(f"{inner!r} does not add up, so it has no percentage; ask for {inner!r} itself")
@@ -125,6 +145,33 @@ class Metrics:
         values = [value / factor if is_number(value) else None for value in column.values]
         total = column.total / factor if is_number(column.total) else None
         return column._replace(values=values, total=total, style="decimal")
+
+    def _per_step(self, column: Column, name: str) -> Column:
+        if not (column.additive or column.of_one_rank) or column.style == "percent":
+            raise UsageError(f"{name!r} does not add up, so it has no value per step; ask for {name!r} itself")
+        if not self.tree.steps:
+            raise UsageError("this profile counts no optimizer steps; record with `-k torch` or `--steps`")
+        if not (steps := number(self.tree.run.get("steps")) if column.of_one_rank else self.tree.steps):
+            raise UsageError(f"the ranks made different numbers of steps; ask for {name!r} itself, or for time/step")
+        values = [value / steps if is_number(value) else None for value in column.values]
+        total = column.total / steps if is_number(column.total) else None
+        return column._replace(
+            values=values, total=total, style="duration" if column.style == "duration" else "decimal"
+        )
+
+    def _over_ranks(self, asked: str) -> Column | None:
+        tree = self.tree
+        if asked == "ranks":
+            return Column("", "", [ranks.count(tree, index) for index in range(len(tree))])
+        if asked == "missing_ranks":
+            return Column("", "", ranks.missing_texts(tree))
+        match = _OVER_RANKS.fullmatch("rank_slowest_time" if asked == "slowest_rank" else asked)
+        if not match or not (name := self.stored_name(match[2])) or not (column := self._stored(name)).additive:
+            return None
+        values = ranks.statistic(tree, name, match[1])
+        if match[1] == "slowest":
+            return Column("", "", values)
+        return Column("", "", values, column.style, total=values[0], of_one_rank=True)
 
     def stored_name(self, asked: str) -> str | None:
         """Tries the exact name, then without the unit, then in any case, then a user's metric that was renamed."""
@@ -156,6 +203,8 @@ class Metrics:
         if asked == "self_time" and TIME in tree.rules:
             values = [own.get(TIME, 0) for own in tree.own]
             return Column("", "", values, "duration", True, tree.totals(TIME)[0], holds_children=False)
+        if tree.ranks and (over_ranks := self._over_ranks(asked)):
+            return over_ranks
         if asked.startswith("avg_") and (name := self.stored_name(asked[4:])):
             column = self._stored(name)
             if not column.additive:
@@ -186,6 +235,8 @@ class Metrics:
         if rate := _RATE.fullmatch(asked.lower()):
             work = BYTES if rate[3] else FLOPS + rate[2]
             return f"{asked!r} needs the metric {work!r}, which this profile lacks; declare it on a scope"
+        if not self.tree.ranks and re.match(r"rank_|(ranks|slowest_rank|missing_ranks)$", asked.lower()):
+            return f"{asked!r} compares the ranks path by path; ask `view` for it, with several files or a merged one"
         stored = list(dict.fromkeys(without_unit(name) for name in self.tree.rules))
         known = {name.lower(): name for name in (*self.derived_names(), *stored)}
         near = difflib.get_close_matches(asked.lower(), known, n=3, cutoff=0.6)

@@ -31,8 +31,7 @@ def diff(base: Tree, new: Tree, query: Query, reshape: Callable[[Tree], Tree] | 
         pairs = list(zip(before.columns(query.metrics), after.columns(query.metrics), strict=True))
     else:
         chooser = after if new.numbers(TIME)[0] else before
-        chosen = [column for column in chooser.defaults() if column.additive and column.style != "percent"]
-        pairs = [(before.like(column), after.like(column)) for column in chosen if column.name != "self_time/ns"]
+        pairs = [(before.like(column), after.like(column)) for column in chooser.defaults() if column.is_compared]
     notes = [f"{side}: {note}" for side, result in zip(("Base", "New"), results, strict=True) for note in result.notes]
     sheet = Sheet(union.tree, [_difference(*pair, union.sides) for pair in pairs], notes, rooted=reshape is None)
     sheet.base = trees[0]

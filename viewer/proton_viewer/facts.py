@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+from proton_py.merging import ranks
 from proton_py.rules import TIME, Number
 
 from .names import file_name
 from .text import cut, printable
 from .tree import Device, Tree, number
-from .units import counted, duration, share
+from .units import counted, duration, share, three_digits
 
 # The totals hold these in full. What they lack is their place in the tree, in the busy time, or in the timeline.
 _NOT_LOST = ("unattributed_records", "overflowed_scopes", "late_records", "dropped_trace_events")
@@ -33,7 +34,7 @@ def busy_times(tree: Tree) -> dict[Device, Number]:
 
 def active_ns(tree: Tree) -> Number:
     """The time for which the run was recorded: its wall time less its pauses."""
-    run = tree.profile.run
+    run = tree.run
     return number(run.get("active_time_ns")) or number(run.get("wall_time_ns"))
 
 
@@ -53,35 +54,66 @@ def in_words(counts: dict[str, Number]) -> str:
 
 def identity(tree: Tree) -> list[str]:
     """What ran, and where."""
-    run, found = tree.profile.run, []
+    run, found = tree.run, []
     if command := run.get("command"):
         words = [str(word) for word in command] if isinstance(command, list) else [str(command)]
         found.append(cut(" ".join([file_name(words[0]), *words[1:]]), 60))
-    if files := number(run.get("files")):
-        found.append(f"sum of {counted(files, 'file')}")
+    if tree.processes:
+        found.append(f"sum of {_sources(tree)}")
     if run.get("rank") is not None and run.get("world_size") != 1:
         found.append(f"rank {run['rank']}" + (f" of {run['world_size']}" if run.get("world_size") else ""))
-    devices = tree.profile.devices
-    names = Counter(device_name(kind, device_facts(tree, (kind, index))) for kind in devices for index in devices[kind])
+    devices, names = tree.profile.devices, Counter[str]()
+    pooled = Counter((device["type"], device["pool"]) for each in tree.processes for device in each.get("devices", ()))
+    for device in ((kind, index) for kind in devices for index in devices[kind]):
+        names[device_name(device[0], device_facts(tree, device))] += 1 if device[0] == "CPU" else pooled[device] or 1
     found += [name if count == 1 else f"{count} x {name}" for name, count in names.items()]
     if tree.on_cpu:
         found.append("cpu backend")
     return [printable(fact) for fact in found]
 
 
+def _sources(tree: Tree) -> str:
+    distinct = {process["rank"] for process in tree.processes if "rank" in process}
+    return counted(len(tree.processes), "rank" if len(distinct) == len(tree.processes) else "file")
+
+
+def workers(tree: Tree) -> int:
+    """How many processes with a device the totals are sums of. Wall and busy times are of one."""
+    return sum(bool(process.get("devices")) for process in tree.processes) or 1
+
+
+def telemetry(tree: Tree) -> dict[str, dict[str, Any]]:
+    """What the sensors saw, by a name for the device."""
+    found = {}
+    for run in tree.runs:
+        by_id, owner = run.get("telemetry"), f" of {ranks.in_words([ranks.label_of(run)])}" if tree.processes else ""
+        for index, seen in by_id.items() if isinstance(by_id, dict) else ():
+            if isinstance(seen, dict):
+                found[f"GPU {index}{owner}"] = seen
+    return found
+
+
 def timing(tree: Tree) -> list[str]:
     """Wall, busy and summed time of the whole run. They differ when the device idles, and when streams overlap."""
-    wall, active, found = number(tree.profile.run.get("wall_time_ns")), active_ns(tree), []
+    wall, active, found = number(tree.run.get("wall_time_ns")), active_ns(tree), []
     if wall:
         found.append(f"wall {duration(wall)}")
     if active and abs(wall - active) > 0.01 * wall:
         found.append(f"recorded {duration(active)}")
-    busy = busy_times(tree)
+    if steps := number(tree.run.get("steps")):
+        found.append(counted(steps, "step"))
+    busy, mean = busy_times(tree), "mean " if workers(tree) > 1 else ""
     for (_, index), ns in busy.items():
         part = f" ({share(ns, active)})" if active > 0 else ""
-        found.append(f"GPU {printable(index) + ' ' if len(busy) > 1 else ''}busy {duration(ns)}{part}")
+        found.append(f"{mean}GPU {printable(index) + ' ' if len(busy) > 1 else ''}busy {duration(ns)}{part}")
     if (summed := tree.origin.numbers(TIME)[0]) and not tree.on_cpu:
         found.append(f"summed GPU time {duration(summed)}")
+    sensors = telemetry(tree).values()
+    if energy := sum(number(seen.get("energy_j")) for seen in sensors):
+        found.append(f"energy {energy:,.0f} J" if energy >= 100 else f"energy {three_digits(energy)} J")
+    if powers := [power for seen in sensors if (power := number(seen.get("mean_power_w")))]:
+        peak = max(number(seen.get("peak_power_w")) for seen in sensors)
+        found.append(f"mean power {sum(powers) / len(powers):,.0f} W" + (f" (peak {peak:,.0f})" if peak else ""))
     if tree.profile.losses and not losses(tree) and not tree.on_cpu:
         found.append("0 records lost")
     return found
@@ -89,17 +121,33 @@ def timing(tree: Tree) -> list[str]:
 
 def problems(tree: Tree) -> list[str]:
     """Whatever makes the numbers less than the whole truth."""
-    run, found = tree.profile.run, []
+    run, found = tree.run, []
     if run.get("complete") is False:
         found.append(f"Incomplete: {run.get('incomplete_reason') or 'the recording did not reach its end'}")
+    found += _odd_inputs(tree)
     if counts := losses(tree):
         found.append(f"Losses: {in_words(counts)}")
     found += [f"Error: {error}" for error in _texts(run.get("errors"))]
     return [printable(problem) for problem in found]
 
 
+def _odd_inputs(tree: Tree) -> list[str]:
+    """Files that were most likely not meant to be merged."""
+    known = (process for process in tree.processes if "pid" in process)
+    same = Counter(tuple(map(process.get, ("rank", "host", "pid", "start_time_ns"))) for process in known)
+    found = []
+    if twice := sum(same.values()) - len(same):
+        found.append(f"Counted twice: {counted(twice, 'file')} of a recording that another file holds too")
+    if (
+        len(backends := {process["backend"] for process in tree.processes if "backend" in process}) > 1
+        and "cpu" in backends
+    ):
+        found.append("Mixed backends: host time of the cpu backend is added to GPU time")
+    return found
+
+
 def remarks(tree: Tree) -> list[str]:
-    return [printable(f"Note: {note}") for note in _texts(tree.profile.run.get("notes"))]
+    return [printable(f"Note: {note}") for note in _texts(tree.run.get("notes"))]
 
 
 def _texts(value: object) -> list[str]:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from . import names
+from . import names, ranks
 from .columns import Column
 from .layout import Entry, Line
 from .sheet import Sheet
@@ -103,6 +103,8 @@ class Grid:
         tree, statuses, marks = self._tree, self._sheet.statuses, ""
         if len(tree.devices) > 1 and (device := tree.device(node)):
             marks += printable(f" [{'CPU' if device[0] == 'CPU' else 'GPU'} {device[1]}]")
+        if absent := ranks.absence(tree, node):
+            marks += printable(f" [{absent}]")
         return marks + (f" [{statuses[node]}]" if statuses and statuses[node] else "")
 
     def _label(self, entry: Entry, room: int) -> str:

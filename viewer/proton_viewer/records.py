@@ -57,7 +57,7 @@ def run_of(sheet: Sheet) -> dict[str, Any]:
 
 def _run(tree: Tree) -> dict[str, Any]:
     known = tree.facts()
-    run: dict[str, Any] = _plain(known.pop("run") | known | {"losses": dict(known["losses"])})
+    run: dict[str, Any] = _plain(dict(known.pop("run")) | known | {"losses": dict(known["losses"])})
     return run | {"complete": run.get("complete") is not False}
 
 

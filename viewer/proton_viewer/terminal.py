@@ -120,6 +120,7 @@ def metric_list(tree: Tree, screen: Screen, as_json: bool = False) -> str:
     lines += [f"  {name}{' ' * (widest - width(name))}  {rule}" for name, rule in stored.items()]
     lines += [screen.paint("Derived metrics", "bold"), *(f"  {name}" for name in derived)]
     rules = (
-        "A time takes /s, /ms, /us or /ns; a rate takes no prefix, g or t; a sum takes /% and avg_. Case is ignored."
+        "A time takes /s, /ms, /us or /ns; a rate takes no prefix, g or t; a sum takes /%, /step and avg_. "
+        "Case is ignored."
     )
     return screen.encodable("\n".join(lines + paragraphs([rules], screen, "dim")))

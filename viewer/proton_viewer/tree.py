@@ -8,6 +8,8 @@ from itertools import accumulate, compress
 from typing import Any, TypeAlias, TypeGuard
 
 from proton_py.builder import TreeBuilder
+from proton_py.merging.ranks import PROCESSES
+from proton_py.merging.runs import processes_of
 from proton_py.model import Profile
 from proton_py.rules import DEVICE_ID, DEVICE_TYPE, Number, Rule
 
@@ -30,7 +32,8 @@ class Tree:
     """Columns in preorder: node 0 is the root, and the subtree of node `i` is `range(i, ends[i])`.
 
     `origin` is the unfiltered tree that this one was made from. `rate_ns` corrects, by node, the time that rates
-    divide by, where flops and bytes stand for other kernels than those that the tree holds below them.
+    divide by, where flops and bytes stand for other kernels than those that the tree holds below them. `ranks` is
+    what a merged profile keeps for each node; a tree that regroups the nodes has none.
     """
 
     def __init__(self, profile: Profile, origin: Tree | None = None, rate_ns: Mapping[int, Number] | None = None):
@@ -38,6 +41,8 @@ class Tree:
         self.parents, self.names, self.kinds, self.own = profile._parents, profile._names, profile._kinds, profile._own
         self.rules = profile.rules
         self.rate_ns = rate_ns or {}
+        self.run: Mapping[str, Any] = profile._run  # not a copy, since a merged run lists every process
+        self.ranks: Mapping[int, Any] = profile._extras if origin is None and PROCESSES in self.run else {}
         self._origin = origin
 
     def __len__(self) -> int:
@@ -68,9 +73,24 @@ class Tree:
         return sorted({(str(kind or ""), str(index)) for kind, index in found})
 
     @cached_property
+    def processes(self) -> list[dict[str, Any]]:
+        """The record of each file that went into a merged profile."""
+        return self._origin.processes if self._origin else processes_of(self.run)
+
+    @property
+    def runs(self) -> Sequence[Mapping[str, Any]]:
+        """The facts of each process, whether or not the profile is merged."""
+        return self.processes if self.processes else (self.run,)
+
+    @cached_property
+    def steps(self) -> int:
+        """The optimizer steps that the totals cover, summed over the ranks, or 0 if they were not counted."""
+        return max(int(sum(number(run.get("steps")) for run in self.runs)), 0)
+
+    @cached_property
     def on_cpu(self) -> bool:
         """Whether the host was the device, so that scopes carry their self time and there are no kernels."""
-        return self.profile.run.get("backend") == "cpu" or {kind for kind, _ in self.devices} == {"CPU"}
+        return self.run.get("backend") == "cpu" or {kind for kind, _ in self.devices} == {"CPU"}
 
     def device(self, index: int) -> Device | None:
         own = self.own[index]
@@ -121,7 +141,7 @@ class Tree:
     def keeping(self, keep: Sequence[bool], rate_ns: Mapping[int, Number]) -> Tree:
         """The tree of the marked nodes, which must include their own ancestors."""
         moved = list(accumulate(keep, initial=0))
-        return self.alike(
+        kept = self.alike(
             {moved[index]: ns for index, ns in rate_ns.items() if keep[index]},
             parents=[-1, *(moved[parent] for parent in compress(self.parents[1:], keep[1:]))],
             names=list(compress(self.names, keep)),
@@ -129,13 +149,17 @@ class Tree:
             own=list(compress(self.own, keep)),
             rules=self.rules,
         )
+        kept.ranks = {moved[index]: known for index, known in self.ranks.items() if keep[index]}
+        return kept
 
     def knowing(self, rules: Mapping[str, Rule]) -> Tree:
         """The same tree, on which these metrics can be asked for even if no node has them."""
         if rules.keys() <= self.rules.keys():
             return self
         columns = {"parents": self.parents, "names": self.names, "kinds": self.kinds, "own": self.own}
-        return self.alike(self.rate_ns, **columns, rules={**rules, **self.rules})
+        same = self.alike(self.rate_ns, **columns, rules={**rules, **self.rules})
+        same.ranks = self.ranks
+        return same
 
     def alike(self, rate_ns: Mapping[int, Number] | None = None, **columns: Any) -> Tree:
         """A tree of other columns, with this one's origin and facts."""
@@ -144,7 +168,7 @@ class Tree:
     def facts(self) -> dict[str, Any]:
         """All that a Profile holds besides its tree, as keywords for making another."""
         profile = self.profile
-        return {"devices": profile.devices, "run": profile.run, "busy_ns": profile.busy_ns, "losses": profile.losses}
+        return {"devices": profile.devices, "run": self.run, "busy_ns": profile.busy_ns, "losses": profile.losses}
 
 
 def built(builder: TreeBuilder, like: Tree, rate_ns: Mapping[int, Number] | None = None) -> Tree:

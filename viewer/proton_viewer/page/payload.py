@@ -84,7 +84,7 @@ def _sheet(metrics: Metrics, first: list[Column]) -> Sheet:
 
 def _diff(base: Tree, new: Tree, query: Query, main: Sheet, reshape: Any) -> Sheet:
     """The differences of the main sheet's sums, under the same names."""
-    wanted = [column for column in main.columns if column.additive and column.name != "self_time/ns"]
+    wanted = [column for column in main.columns if column.is_compared]
     stored = [column.name for column in wanted]
     sheet = compare.diff(base, new.knowing({TIME: Rule.INCLUSIVE}), query._replace(metrics=stored), reshape)
     pairs = zip(sheet.columns, wanted, strict=True)
