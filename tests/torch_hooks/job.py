@@ -4,6 +4,7 @@ Under torchrun it is data parallel. `STALL=RANK:MODULE` makes that rank sleep in
 kills it outright before that step, once a snapshot of the earlier ones is on disk.
 """
 
+import gc
 import json
 import os
 import signal
@@ -94,6 +95,9 @@ def main(steps):
         _die_after_a_snapshot(int(fatal))
     print(job.train(steps).hex())
     if "RANK" in os.environ:
+        # If the model is the last to hold the group, PyTorch joins gloo's threads while it holds the GIL, and can hang.
+        del job
+        gc.collect()
         torch.distributed.destroy_process_group()
 
 
