@@ -21,7 +21,7 @@ constexpr int kHipApi = 5, kMarkerApi = 7, kCodeObject = 10;  // kinds of callba
 constexpr int kEnter = 1;                                     // also "load"
 constexpr int kObjectLoad = 1, kKernelSymbol = 2;
 constexpr int kRangePush = 1, kRangePop = 2;
-constexpr int kHostToDevice = 2, kDeviceToHost = 3, kDeviceToDevice = 4;
+constexpr int kHostToDevice = 2, kDeviceToHost = 3;
 constexpr u32 kTracing = 1, kPcSampling = 2;  // categories of record
 constexpr u32 kHostTrapSample = 2, kStochasticSample = 3;
 constexpr u32 kStochastic = 1, kHostTrap = 2, kCycles = 2, kTime = 3;

@@ -29,11 +29,7 @@ class Reader {
     if (count_ == std::size(batch_)) fold();
   }
 
-  void fold() {
-    Fold fold;
-    std::for_each(batch_, batch_ + count_, [&](const Arrival& arrival) { groups::take(fold, arrival); });
-    count_ = 0;
-  }
+  void fold() { groups::take(batch_, std::exchange(count_, 0)); }
 
  private:
   std::optional<u32> ordinal_of(u64 agent) const {

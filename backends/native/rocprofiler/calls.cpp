@@ -100,9 +100,12 @@ void add_times(const Inside& ended, u64 correlation) {
 }
 
 void exit_launch(const CallbackRecord& record) {
-  const Inside ended = inside;
-  const Role role = std::exchange(inside.call.role, Role::kNone);
+  Inside& in = inside;
+  const Role role = in.call.role;
   if (role == Role::kNone) return;  // we began to listen in mid-call
+  if (in.kernels && !in.members && !in.start && role == Role::kKernel) return void(in.call.role = Role::kNone);
+  const Inside ended = in;
+  in.call.role = Role::kNone;
   const auto& call = *static_cast<const HipCall*>(record.payload);
   const bool failed = has_failed(call), did_nothing = !failed && !ended.kernels && !ended.copies;
   if (did_nothing && is(captures::any_open)) {

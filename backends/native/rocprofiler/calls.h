@@ -26,6 +26,7 @@ enum class Role : u8 {
 };
 
 // What a call moves, if its third argument is the number of bytes. `kByKind` has the direction as its fourth.
+// The three directions have the numbers of HipCopyKind.
 enum class Transfer : u8 { kUnknown, kHostToDevice, kDeviceToHost, kDeviceToDevice, kByKind, kFill };
 
 using Table = std::vector<std::tuple<int, int, int>>;  // operation, role, transfer

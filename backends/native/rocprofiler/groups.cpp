@@ -17,22 +17,43 @@ struct Entry {
 auto& entries = *new std::unordered_map<u32, Entry>;  // under device_lock
 std::atomic<u32> last_id{0};
 
-void add(Fold& fold, const Record& record, u64 dispatch, graphs::Origin origin) {
-  if (origin.launch && origin.launch->path == paths::kUnattributed && origin.launch->audience != phases::kNobody)
-    origin.launch.reset();
-  fold.add(record, origin);
-  if (dispatch && phases::is(sampling::is_on)) sampling::dispatched(dispatch, record, origin);
-}
+// Holds device_lock for as long as it lives.
+class Sorter {
+ public:
+  void take(const Arrival& arrival) {
+    const Ticket& ticket = arrival.ticket;
+    if (!ticket.is_ours) return add(arrival.record, arrival.dispatch, {});
+    if (ticket.is_in_group) return take_member(arrival);
+    const Launch launch{tally_.take(ticket.batch), ticket.path, 0, false, bool(ticket.followed)};
+    const bool is_unknown = launch.path == paths::kUnattributed && launch.audience != phases::kNobody;
+    add(arrival.record, arrival.dispatch, is_unknown ? graphs::Origin{} : graphs::Origin{launch});
+  }
 
-void add_member(Fold& fold, const Group& group, const Arrival& arrival) {
-  const u32 place = arrival.ticket.path;
-  graphs::Origin origin{group.launch, group.captured ? group.captured->nodes.at(place) : kNotCaptured};
-  origin.launch->audience = ledger::settle(group.batch);
-  Record record = arrival.record;
-  record.graph = group.is_replay;
-  if (group.name) record.kind = group.kind, record.name = group.name, record.bytes = place ? 0 : group.bytes;
-  add(fold, record, arrival.dispatch, origin);
-}
+ private:
+  void take_member(const Arrival& arrival) {
+    const u32 id = arrival.ticket.batch, place = arrival.ticket.path;
+    if (!entry_ || id != id_) entry_ = &entries[id_ = id];
+    if (!entry_->group) return entry_->early.push_back(arrival);
+    const Group& group = *entry_->group;
+    graphs::Origin origin{group.launch, group.captured ? group.captured->nodes.at(place) : kNotCaptured};
+    origin.launch->audience = tally_.take(group.batch);
+    Record record = arrival.record;
+    record.graph = group.is_replay;
+    if (group.name) record.kind = group.kind, record.name = group.name, record.bytes = place ? 0 : group.bytes;
+    add(record, arrival.dispatch, origin);
+    if (++entry_->taken == group.size) entries.erase(id), entry_ = nullptr;
+  }
+
+  void add(const Record& record, u64 dispatch, const graphs::Origin& origin) {
+    fold_.add(record, origin);
+    if (dispatch && phases::is(sampling::is_on)) sampling::dispatched(dispatch, record, origin);
+  }
+
+  Fold fold_;
+  ledger::Tally tally_;
+  u32 id_ = 0;
+  Entry* entry_ = nullptr;
+};
 
 }  // namespace
 
@@ -40,24 +61,15 @@ u32 new_id() { return ++last_id; }
 
 void ended(u32 id, Group group) {
   ledger::expect_more(group.batch, group.size - 1);
-  Fold fold;
+  Sorter sorter;
   Entry& entry = entries[id];
   entry.group = std::move(group);
-  for (const Arrival& arrival : std::exchange(entry.early, {})) add_member(fold, *entry.group, arrival), entry.taken++;
-  if (entry.taken == entry.group->size) entries.erase(id);
+  for (const Arrival& arrival : std::exchange(entry.early, {})) sorter.take(arrival);
 }
 
-void take(Fold& fold, const Arrival& arrival) {
-  const Ticket& ticket = arrival.ticket;
-  if (!ticket.is_ours) return add(fold, arrival.record, arrival.dispatch, {});
-  if (!ticket.is_in_group) {
-    const Launch launch{ledger::settle(ticket.batch), ticket.path, 0, false, bool(ticket.followed)};
-    return add(fold, arrival.record, arrival.dispatch, {launch});
-  }
-  Entry& entry = entries[ticket.batch];
-  if (!entry.group) return entry.early.push_back(arrival);
-  add_member(fold, *entry.group, arrival);
-  if (++entry.taken == entry.group->size) entries.erase(ticket.batch);
+void take(const Arrival* arrivals, size_t count) {
+  Sorter sorter;
+  for (size_t i = 0; i < count; i++) sorter.take(arrivals[i]);
 }
 
 void reset() {

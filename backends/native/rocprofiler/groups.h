@@ -32,8 +32,8 @@ namespace groups {
 u32 new_id();
 void ended(u32 id, Group group);
 
-// Adds any record to the sums, now or when its group has ended.
-void take(Fold& fold, const Arrival& arrival);
+// Adds any records to the sums, now or when their group has ended.
+void take(const Arrival* arrivals, size_t count);
 
 void reset();
 

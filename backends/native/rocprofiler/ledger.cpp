@@ -58,14 +58,21 @@ void stray() {
   state.has_strays = true;
 }
 
-phases::Audience settle(u32 id) {
+void Tally::begin(u32 batch) {
+  settle();
   std::lock_guard hold(state.lock);
-  const auto found = state.batches.find(id);
-  if (found == state.batches.end()) return phases::kNobody;
+  const auto found = state.batches.find(batch_ = batch);
+  audience_ = found == state.batches.end() ? phases::kNobody : found->second.audience;
+}
+
+void Tally::settle() {
+  const u64 count = std::exchange(count_, 0);
+  std::lock_guard hold(state.lock);
+  const auto found = state.batches.find(batch_);
+  if (found == state.batches.end()) return;
   Batch& batch = found->second;
-  const phases::Audience audience = batch.audience;
-  if (batch.due && !--batch.due && &batch != state.open) state.batches.erase(found);
-  return audience;
+  batch.due -= std::min(batch.due, count);
+  if (!batch.due && &batch != state.open) state.batches.erase(found);
 }
 
 u64 mark() {

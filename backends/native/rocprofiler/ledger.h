@@ -29,8 +29,25 @@ void unseen(phases::Audience audience);
 // The SDK asked for an id on a thread of the runtime, so an unseen launch may have come that way.
 void stray();
 
-// Takes one record, with device_lock held until it is in the sums. A batch of an earlier session is nobody's.
-phases::Audience settle(u32 batch);
+// Takes records off the count, a run of one batch at a time. It must end while their Fold holds device_lock.
+class Tally {
+ public:
+  ~Tally() { settle(); }
+
+  // A batch of an earlier session is nobody's.
+  phases::Audience take(u32 batch) {
+    if (batch != batch_) begin(batch);
+    return count_++, audience_;
+  }
+
+ private:
+  void begin(u32 batch);
+  void settle();
+
+  u32 batch_ = kNoBatch;
+  u64 count_ = 0;
+  phases::Audience audience_ = phases::kNobody;
+};
 
 u64 mark();
 bool delivered(u64 mark);
