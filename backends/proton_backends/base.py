@@ -39,6 +39,9 @@ class Backend:
         """Why it is not present though the machine has its kind of device, or nothing."""
         return ""
 
+    def reserve(self) -> None:
+        """Makes sure that a session can start after the job has loaded its framework. Raises BackendError."""
+
     def expect(self, sampling: Sampling | None) -> None:
         """Called before `attach`, for a vendor that must know of sampling from the start."""
 

@@ -44,15 +44,18 @@ class Rocprofiler(Backend):
             return "rocprofiler-sdk does not survive a fork"
         return "AMD's driver has no rocprofiler-sdk here (see `proton-py doctor`)" if libraries.has_driver() else ""
 
+    def reserve(self) -> None:
+        if self._is_orphaned:
+            raise BackendError('rocprofiler-sdk does not survive a fork; start this process with the "spawn" method')
+        if not self._is_enrolled:
+            self._enrol()
+
     def expect(self, sampling: Sampling | None) -> None:
         if not self._is_enrolled:
             self._period = _period_of(sampling) if sampling else 0
 
     def attach(self) -> None:
-        if self._is_orphaned:
-            raise BackendError('rocprofiler-sdk does not survive a fork; start this process with the "spawn" method')
-        if not self._is_enrolled:
-            self._enrol()
+        self.reserve()
         if roctx := libraries.legacy_roctx():
             _native.rocprofiler_listen_to_roctx(roctx._handle)
         _native.rocprofiler_start()

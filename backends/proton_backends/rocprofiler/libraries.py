@@ -30,7 +30,7 @@ class Library(NamedTuple):
 
 
 def has_driver() -> bool:
-    return bool(os.environ.get(VARIABLE)) or os.path.exists(DEVICE)
+    return bool(os.environ.get(VARIABLE)) or os.access(DEVICE, os.R_OK | os.W_OK)
 
 
 def hip_is_initialised() -> bool:
@@ -55,7 +55,8 @@ def sdk_path() -> str:
     """Finding it loads nothing."""
     if not has_driver():
         raise BackendError(
-            f'no AMD driver was found (there is no {DEVICE}); install one, give the container that device, or use backend="cpu"'
+            f"no AMD driver was found ({DEVICE} is missing, or closed to this user); "
+            'install one, give the container that device, or use backend="cpu"'
         )
     if path := os.environ.get(VARIABLE) or mapped(_SDK) or next(filter(os.path.isfile, _candidates()), None):
         return path

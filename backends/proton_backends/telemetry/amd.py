@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import importlib
 import importlib.util
-import io
 import logging
+import sys
+import threading
 from types import ModuleType
 from typing import Any
 
@@ -64,15 +65,32 @@ def _private_pyrsmi() -> Any:
     return rocml
 
 
+class _Muffled:
+    """Stands in for standard output. It keeps what this thread prints, and passes on what the job's threads do."""
+
+    def __init__(self) -> None:
+        self.kept = ""
+        self._real, self._thread = sys.stdout, threading.get_ident()
+
+    def write(self, text: str) -> int:
+        if threading.get_ident() != self._thread and self._real:
+            return self._real.write(text)
+        self.kept += text
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+
 def _amdsmi() -> ModuleType:
-    printed = io.StringIO()
+    printed = _Muffled()
     try:
         with contextlib.redirect_stdout(printed):  # it prints when it finds no library
             return importlib.import_module("amdsmi")
     except ModuleNotFoundError:
         raise _missing("amdsmi") from None
     except Exception as error:
-        cause = printed.getvalue().partition("\n")[0] or in_one_line(error)
+        cause = printed.kept.partition("\n")[0] or in_one_line(error)
         raise BackendError(
             f"amdsmi cannot load libamd_smi.so ({cause}); set ROCM_PATH, and install the amdsmi of that ROCm"
         ) from None

@@ -55,9 +55,8 @@ class Sampler:
 
     def read_now(self) -> None:
         with self._changed:
-            self._asked_at = asked = _native.now()
+            asked = self._ask()
             self._search_until = asked + _SEARCH_NS
-            self._changed.notify_all()
             self._wait(lambda: self._round_at >= asked, _READ_SECONDS)
 
     def cover(self, time: int) -> None:
@@ -69,7 +68,9 @@ class Sampler:
             return meter.known_until >= time or meter.read_at >= time + _STEP_NS
 
         with self._changed:
-            self._wait(lambda: all(map(is_covered, used)), _READ_SECONDS)
+            if not all(map(is_covered, used)):
+                self._ask()
+                self._wait(lambda: all(map(is_covered, used)), _READ_SECONDS)
         for meter in used:
             if meter.is_failing and meter.known_until < time:
                 left = "ends early" if meter.known_until else "is unknown"
@@ -101,6 +102,11 @@ class Sampler:
             raise BackendError(f"it shares its sensor with GPU {meter.device}, whose energy includes its own")
         meter.device = device
         _native.energy_bind(device, meter.number)
+
+    def _ask(self) -> int:
+        self._asked_at = _native.now()
+        self._changed.notify_all()
+        return self._asked_at
 
     def _wait(self, is_done: Callable[[], bool], seconds: float) -> None:
         if not self._is_stuck and not self._changed.wait_for(lambda: self._has_ended or is_done(), seconds):

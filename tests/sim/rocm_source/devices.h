@@ -8,7 +8,6 @@ constexpr uint64_t kLine10 = 0x1000, kLine11 = 0x1010;  // in code_object.s
 thread_local int ordinal = 0;
 thread_local uint32_t stream = 0;
 thread_local uint64_t correlation = 0;
-thread_local std::vector<Work>* capturing = nullptr;
 
 void initialize() {
   std::call_once(g.initialized, [] {
@@ -25,6 +24,8 @@ int physical() {
   if (!g.is_initialized) initialize();
   return g.visible.at(ordinal);
 }
+
+std::vector<Work>*& capturing() { return g.gpus[physical()].capturing[stream]; }
 
 void notify(rocprofiler_callback_tracing_kind_t kind, int operation, rocprofiler_callback_phase_t phase,
             void* payload) {
@@ -161,7 +162,7 @@ void run(int physical, const Work& work) {
 }
 
 void submit(const Work& work) {
-  if (capturing) return capturing->push_back(work);
+  if (capturing()) return capturing()->push_back(work);
   if (strikes(g.faults.indirect)) return std::thread(run, physical(), work).join();
   run(physical(), work);
 }

@@ -113,6 +113,7 @@ struct Gpu {
   std::mutex lock;  // HIP holds it while the SDK asks for an external id
   std::deque<InFlight> in_flight;
   uint64_t free_at[kStreams] = {};
+  std::vector<Work>* capturing[kStreams] = {};
   std::map<std::string, uint64_t, std::less<>> kernels;
   Sampler sampler;
 };

@@ -100,6 +100,18 @@ void rocsim_memset(uint64_t bytes, uint64_t ns) {
   });
 }
 
+// What benchmarks need besides.
+hipError_t hipGetDevice(int* index) { return initialize(), *index = ordinal, hipSuccess; }
+hipError_t hipMalloc(void** buffer, size_t) { return *buffer = malloc(1), hipSuccess; }
+hipError_t hipFree(void* buffer) { return free(buffer), hipSuccess; }
+hipError_t hipMemsetAsync(void*, int, size_t bytes, hipStream_t) { return rocsim_memset(bytes, 20'000), hipSuccess; }
+
+hipError_t hipGetDeviceProperties(hipDeviceProp_t* facts, int) {
+  *facts = {};
+  std::strcpy(facts->name, "AMD Instinct MI300X"), std::strcpy(facts->gcnArchName, "gfx942:sramecc+:xnack-");
+  return hipSuccess;
+}
+
 void rocsim_read_back(uint64_t bytes, uint64_t ns) {
   hip_call(HIP(hipMemcpyWithStream, nullptr, nullptr, bytes, hipMemcpyDeviceToHost, kStream), [&] {
     submit({Work::kCopy, nullptr, ns, bytes, ROCPROFILER_MEMORY_COPY_DEVICE_TO_HOST});
@@ -113,7 +125,7 @@ void rocsim_wait_for_event() {
 
 void rocsim_capture_begin() {
   hip_call(HIP(hipStreamBeginCapture, kStream),
-           [] { capturing = new Graph, g.captures++, g.capture_is_broken = false; });
+           [] { capturing() = new Graph, g.captures++, g.capture_is_broken = false; });
 }
 
 // As PyTorch does: the graph is instantiated, and then destroyed.
@@ -121,7 +133,7 @@ void* rocsim_capture_end() {
   hipGraph_t graph = nullptr;
   hipGraphExec_t exec = nullptr;
   hip_call(HIP(hipStreamEndCapture, kStream, &graph),
-           [&] { graph = reinterpret_cast<hipGraph_t>(std::exchange(capturing, nullptr)), g.captures--; });
+           [&] { graph = reinterpret_cast<hipGraph_t>(std::exchange(capturing(), nullptr)), g.captures--; });
   hip_call(HIP(hipGraphInstantiateWithFlags, &exec, graph),
            [&] { exec = reinterpret_cast<hipGraphExec_t>(new Graph(*reinterpret_cast<Graph*>(graph))); });
   hip_call(HIP(hipGraphDestroy, graph), [&] { delete reinterpret_cast<Graph*>(graph); });

@@ -1,0 +1,9 @@
+import pytest
+
+from sim import SIMULATORS
+
+
+@pytest.fixture
+def sim():
+    """In this folder, the simulated ROCm."""
+    return SIMULATORS["rocprofiler"]
