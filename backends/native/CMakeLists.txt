@@ -10,7 +10,7 @@ find_package(Threads REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.cpp cupti/*.cpp rocprofiler/*.cpp python/*.cpp)
 nanobind_add_module(_native NOMINSIZE LTO NB_DOMAIN proton_py NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_native PRIVATE .)
-target_compile_options(_native PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+target_compile_options(_native PRIVATE -fno-plt -Wall -Wextra -Wno-missing-field-initializers)
 target_link_libraries(_native PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # The vendors' libraries keep pointers to our callbacks for the life of the process.
 target_link_options(_native PRIVATE -Wl,-z,nodelete)

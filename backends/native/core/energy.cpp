@@ -32,6 +32,7 @@ struct Device {
   std::vector<Work> waiting;
   std::optional<u32> sensor;
   u64 settled_at = 0;
+  std::map<const Phase*, u64> unshared;
 
   void sort() {
     auto earlier = [](const Work& a, const Work& b) { return a.start < b.start; };
@@ -134,7 +135,7 @@ void make_room(Device& device) {
   if (!is_crowded()) return;
   const auto half = waiting.begin() + waiting.size() / 2;
   for (auto work = waiting.begin(); work != half; ++work)
-    if (work->row && device.sensor) work->row->busy->phase->meters[*device.sensor].unshared_records++;
+    if (work->row) device.unshared[work->row->busy->phase]++;
   waiting.erase(waiting.begin(), half);
 }
 
@@ -210,6 +211,8 @@ Preview preview(const Phase& phase) {
     if (!device.sensor) continue;
     Meter& meter = result.meters[id];
     if (auto found = phase.meters.find(*device.sensor); found != phase.meters.end()) meter = found->second;
+    if (auto found = device.unshared.find(&phase); found != device.unshared.end())
+      meter.unshared_records = found->second;
     Intervals intervals = state.sensors[*device.sensor];
     device.sort();
     share(
@@ -224,9 +227,11 @@ Preview preview(const Phase& phase) {
 
 void forget(const Phase& phase) {
   if (!phase.options.metered) return;
-  for (auto& [id, device] : state.devices)
+  for (auto& [id, device] : state.devices) {
+    device.unshared.erase(&phase);
     for (Work& work : device.waiting)
       if (work.row && work.row->busy->phase == &phase) work.row = nullptr;
+  }
 }
 
 }  // namespace proton::energy

@@ -10,14 +10,15 @@
 
 namespace proton {
 
-inline u64 mix(u64 x) {
+constexpr u64 mix(u64 x) {
   x *= 0x9E3779B97F4A7C15;
   return x ^ (x >> 32);
 }
 
 template <class Key, class Value>
 class FlatMap {
-  static_assert(std::has_unique_object_representations_v<Key>, "keys are hashed and compared as bytes");
+  static_assert(std::has_unique_object_representations_v<Key> && sizeof(Key) % 4 == 0,
+                "keys are hashed and compared as bytes");
 
  public:
   struct Entry {
@@ -41,13 +42,23 @@ class FlatMap {
   auto end() const { return entries_.end(); }
 
  private:
+  // A key has just been stored field by field, and a load that is wider than such a store would wait for it.
+  static u32 word(const Key& key, size_t index) {
+    u32 value;
+    std::memcpy(&value, reinterpret_cast<const char*>(&key) + 4 * index, 4);
+    asm("" : "+r"(value));  // keeps the compiler from joining the loads again
+    return value;
+  }
+
   Entry** slot_of(const Key& key) {
-    u64 words[(sizeof key + 7) / 8] = {}, hash = 0;
-    std::memcpy(words, &key, sizeof key);
-    for (u64 word : words) hash = mix(hash ^ word);
-    for (;; hash++) {
+    constexpr size_t kWords = sizeof key / 4;
+    u64 hash = 0;
+    for (size_t i = 0; i < kWords; i++) hash += word(key, i) * (mix(mix(i + 1)) | 1);
+    for (hash = mix(hash);; hash++) {
       Entry*& slot = slots_[hash & (slots_.size() - 1)];
-      if (!slot || !std::memcmp(&slot->key, &key, sizeof key)) return &slot;
+      u32 differs = 0;
+      for (size_t i = 0; slot && i < kWords; i++) differs |= word(slot->key, i) ^ word(key, i);
+      if (!differs) return &slot;
     }
   }
 

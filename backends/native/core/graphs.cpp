@@ -48,11 +48,18 @@ struct Retired {
 struct State {
   std::unordered_map<u32, Graph> graphs;
   std::deque<Retired> retired;
+  std::pair<u32, Graph*> last_found;  // a graph's records come in a row
 }& state = *new State;
 
 Graph* find(u32 id) {
+  if (state.last_found.first == id) return state.last_found.second;
   auto found = state.graphs.find(id);
-  return found == state.graphs.end() ? nullptr : &found->second;
+  return found == state.graphs.end() ? nullptr : (state.last_found = {id, &found->second}).second;
+}
+
+void erase(u32 id) {
+  state.last_found = {};
+  state.graphs.erase(id);
 }
 
 void settle(Graph& graph) {
@@ -66,11 +73,11 @@ void settle(Graph& graph) {
 }
 
 // Each replay runs each node once, so a node's n-th record is of the n-th replay.
-std::optional<Launch> replay_number(const Graph& graph, u64 number) {
-  if (graph.runs.empty() || number < graph.forgotten) return std::nullopt;
+const Launch* replay_number(const Graph& graph, u64 number) {
+  if (graph.runs.empty() || number < graph.forgotten) return nullptr;
   auto run =
       std::partition_point(graph.runs.begin(), graph.runs.end(), [&](const Run& r) { return r.until <= number; });
-  return (run == graph.runs.end() ? graph.runs.back() : *run).launch;
+  return &(run == graph.runs.end() ? graph.runs.back() : *run).launch;
 }
 
 }  // namespace
@@ -113,7 +120,7 @@ void destroyed(u32 id) {
   settle(*graph);
   graph->capture.reset();
   if (graph->runs.empty())
-    state.graphs.erase(id);
+    erase(id);
   else
     state.retired.push_back({id, collector.load()->mark()});
   expire();
@@ -124,10 +131,10 @@ void reset() {
   state = {};
 }
 
-Origin origin(u32 id, u64 node_id, const std::optional<Launch>& by_id) {
+Placed place(u32 id, u64 node_id, const Launch* by_id) {
   Graph* graph = find(id);
   Node* node = graph ? graph->node(node_id) : nullptr;
-  if (!node) return {by_id && by_id->graph ? by_id : std::nullopt};
+  if (!node) return {by_id && by_id->graph ? by_id : nullptr, kNotCaptured};
   const u64 number = node->records++;
   // A graph that was never replayed by the host runs as a part of the one that was.
   const bool is_right = by_id && (by_id->graph == id || (by_id->graph && graph->runs.empty()));
@@ -141,7 +148,7 @@ void settle_metrics() {
 void expire() {
   auto& retired = state.retired;
   while (!retired.empty() && (retired.size() > kMostRetired || collector.load()->delivered(retired.front().mark))) {
-    state.graphs.erase(retired.front().graph);
+    erase(retired.front().graph);
     retired.pop_front();
   }
 }

@@ -29,8 +29,13 @@ struct Origin {
   PathId captured_at = kNotCaptured;
 };
 
+struct Placed {
+  const Launch* launch;  // null if unknown; valid while device_lock is held
+  PathId captured_at;
+};
+
 // Where a graph's record belongs. `by_id` is the launch that its correlation id names, which some CUPTIs get wrong.
-Origin origin(u32 graph, u64 node, const std::optional<Launch>& by_id);
+Placed place(u32 graph, u64 node, const Launch* by_id);
 
 // Adds the capture scopes' metrics to the phases, once for each replay so far.
 void settle_metrics();

@@ -12,6 +12,7 @@ namespace proton::launches {
 namespace {
 
 constexpr u32 kSlots = 1 << 18;
+constexpr u32 kSlotsAhead = 64;  // slots pass between two cores, so they are fetched early
 
 // A tag is the id in the upper half, then the audience, then these bits.
 constexpr u64 kUsed = 1, kWaiting = 2, kKernel = 4, kFollowed = 8, kBeingWritten = 16;
@@ -28,8 +29,11 @@ struct Spilled {
   RecentMap<u32, Launch> claimed{1 << 13};  // a graph's records may be spread over several buffers
 }& spilled = *new Spilled;
 
-Launch unpack(u64 tag, u64 where) {
-  return {u32(tag) >> kFlagBits, u32(where), u32(where >> 32), bool(tag & kKernel), bool(tag & kFollowed)};
+// In place, as a copy of what was just stored would stall the processor.
+const Launch& unpack(u64 tag, u64 where, Launch& launch) {
+  launch.audience = u32(tag) >> kFlagBits, launch.path = u32(where), launch.graph = u32(where >> 32);
+  launch.is_kernel = tag & kKernel, launch.followed = tag & kFollowed;
+  return launch;
 }
 
 void spill(u32 id, const Launch& launch, bool waiting) {
@@ -41,6 +45,7 @@ void spill(u32 id, const Launch& launch, bool waiting) {
 
 void remember(u32 id, const Launch& launch) {
   Slot& slot = ring[id % kSlots];
+  __builtin_prefetch(&ring[(id + kSlotsAhead) % kSlots], 1);
   const u64 old = slot.tag.exchange(kBeingWritten, std::memory_order_acquire);
   if (old == kBeingWritten) return spill(id, launch, true);  // another thread is a whole lap behind
   struct Publish {                                           // also if the spill throws
@@ -55,11 +60,13 @@ void remember(u32 id, const Launch& launch) {
                 launch.followed * kFollowed,
             u64(launch.graph) << 32 | launch.path};
   const u64 where = slot.where.load(std::memory_order_relaxed);
-  if ((old & kWaiting || where >> 32) && old >> 32 != id) spill(old >> 32, unpack(old, where), old & kWaiting);
+  if (Launch replaced; (old & kWaiting || where >> 32) && old >> 32 != id)
+    spill(old >> 32, unpack(old, where, replaced), old & kWaiting);
 }
 
-std::optional<Launch> claim(u32 id) {
+void claim(u32 id, std::optional<Launch>& found) {
   Slot& slot = ring[id % kSlots];
+  __builtin_prefetch(&ring[(id + kSlotsAhead) % kSlots], 1);
   for (;;) {
     u64 tag = slot.tag.load(std::memory_order_acquire);
     if (tag == kBeingWritten) {
@@ -68,16 +75,16 @@ std::optional<Launch> claim(u32 id) {
     }
     if (!(tag & kUsed) || tag >> 32 != id) break;
     const u64 where = slot.where.load(std::memory_order_acquire);
-    if (slot.tag.compare_exchange_weak(tag, tag & ~kWaiting)) return unpack(tag, where);
+    if (slot.tag.compare_exchange_weak(tag, tag & ~kWaiting)) return void(unpack(tag, where, found.emplace()));
   }
+  found.reset();
   std::lock_guard hold(table_lock);
-  if (const Launch* found = spilled.waiting.find(id)) {
-    const Launch launch = *found;
-    spilled.waiting.erase(id), spilled.claimed[id] = launch;
-    return launch;
+  if (const Launch* waiting = spilled.waiting.find(id)) {
+    found = *waiting;
+    spilled.waiting.erase(id), spilled.claimed[id] = *found;
+  } else if (const Launch* claimed = spilled.claimed.find(id)) {
+    found = *claimed;
   }
-  if (const Launch* found = spilled.claimed.find(id)) return *found;
-  return std::nullopt;
 }
 
 u64 awaited(const Phase& phase) {
@@ -87,8 +94,9 @@ u64 awaited(const Phase& phase) {
     auto& members = phases::of(launch.audience);
     count += std::count(members.begin(), members.end(), &phase);
   };
+  Launch waiting;
   for (Slot& slot : ring)
-    if (const u64 tag = slot.tag.load(std::memory_order_relaxed); tag & kWaiting) add(unpack(tag, 0));
+    if (const u64 tag = slot.tag.load(std::memory_order_relaxed); tag & kWaiting) add(unpack(tag, 0, waiting));
   std::lock_guard hold(table_lock);
   spilled.waiting.for_each(add);
   return count;

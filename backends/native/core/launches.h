@@ -20,7 +20,13 @@ namespace launches {
 void remember(u32 id, const Launch& launch);
 
 // Finds a launch for one of its records. It can be found again for a while, as it may have more.
-std::optional<Launch> claim(u32 id);
+void claim(u32 id, std::optional<Launch>& found);
+
+// For a launch that will have no record.
+inline void cancel(u32 id) {
+  std::optional<Launch> unused;
+  claim(id, unused);
+}
 
 // How many of a phase's kernel launches still await their record. Needs device_lock.
 u64 awaited(const Phase& phase);

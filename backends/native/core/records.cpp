@@ -56,13 +56,20 @@ const std::vector<Phase*>& Fold::recording_at(u64 time) {
 }
 
 void Fold::add(const Record& record) {
-  if (correlation_ != record.correlation) launch_ = launches::claim(*(correlation_ = record.correlation));
-  add(record, record.graph ? graphs::origin(record.graph, record.graph_node, launch_) : graphs::Origin{launch_});
+  if (correlation_ != record.correlation)
+    correlation_ = record.correlation, launches::claim(record.correlation, launch_);
+  const Launch* launch = launch_ ? &*launch_ : nullptr;
+  add(record,
+      record.graph ? graphs::place(record.graph, record.graph_node, launch) : graphs::Placed{launch, kNotCaptured});
 }
 
 void Fold::add(const Record& record, const graphs::Origin& origin) {
+  add(record, graphs::Placed{origin.launch ? &*origin.launch : nullptr, origin.captured_at});
+}
+
+void Fold::add(const Record& record, graphs::Placed origin) {
   bool is_metered = false;
-  const auto& launch = origin.launch;
+  const Launch* launch = origin.launch;
   const auto& members = launch ? audience_of(*launch) : recording_at(record.start ? record.start : now());
   for (Phase* phase : members) {
     add_to(*phase, record, {launch ? launch->path : paths::kUnattributed, origin.captured_at}, is_metered);

@@ -24,6 +24,7 @@ class Fold {
   void dropped(u64 count);
 
  private:
+  void add(const Record& record, graphs::Placed origin);
   const std::vector<Phase*>& audience_of(const Launch& launch);
   const std::vector<Phase*>& recording_at(u64 time);
 

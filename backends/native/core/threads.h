@@ -32,6 +32,14 @@ struct Thread {
   Thread* own_leader = nullptr;  // the thread that it works for just now, in place of the starting thread
   bool muted = false;            // its device work is the profiler's own
 
+  // Likewise, by a vendor's callbacks. They are here because each thread_local costs a call in a shared library.
+  struct {
+    bool is_open, is_graph, is_sampled;
+    u32 correlation;
+    PathId path;
+  } launching{};
+  std::pair<const void*, u32> last_context;  // with the generation in which it was seen
+
   // Under host_lock. The scope stack itself is kept in python/stacks.cpp.
   Position scope;
   u64 scope_serial = 0;

@@ -18,7 +18,7 @@ struct Number {
 
   void add(const Number& other, u64 times) {
     whole += other.whole * times;
-    real += other.real * double(times);
+    real += other.real * double(int64_t(times));
     has_real |= other.has_real;
   }
 };

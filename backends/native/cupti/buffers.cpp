@@ -16,6 +16,8 @@ constexpr size_t kLargest = 1 << 20, kSmallest = 1 << 14;
 constexpr u64 kQuick = 100'000'000, kSlow = 1'000'000'000;
 constexpr size_t kMostOut = 512, kMostSpare = 8;  // past the first, CUPTI drops records and counts them
 
+constexpr size_t kPrefetchWords = 512;  // another core wrote the buffer, so each read would miss the cache
+
 struct Pool {
   std::vector<u8*> spare;
   std::map<u8*, u64> out;
@@ -33,16 +35,27 @@ NameId name_of_copy(u8 kind) {
   return known[kind < known.size() ? kind : 0];
 }
 
+// Records are filled in place, because a copy of one that was just filled stalls the processor.
 template <class Raw>
-Record common(const Raw& raw, WorkKind kind, NameId name, u64 bytes) {
-  return {kind,        name,      raw.deviceId, raw.streamId,    raw.correlationId,
-          raw.graphId, raw.start, raw.end,      raw.graphNodeId, bytes};
+void fill(Record& record, const Raw& raw, WorkKind kind, NameId name) {
+  record.kind = kind, record.name = name, record.device = raw.deviceId, record.stream = raw.streamId;
+  record.correlation = raw.correlationId, record.graph = raw.graphId, record.graph_node = raw.graphNodeId;
+  record.start = raw.start, record.end = raw.end;
+  if constexpr (std::is_same_v<Raw, KernelRecord>) {
+    auto& [grid, block, registers, shared_memory] = record.shape;
+    grid[0] = raw.gridX, grid[1] = raw.gridY, grid[2] = raw.gridZ;
+    block[0] = raw.blockX, block[1] = raw.blockY, block[2] = raw.blockZ;
+    registers = raw.registersPerThread, shared_memory = raw.staticSharedMemory + raw.dynamicSharedMemory;
+    record.bytes = 0;
+  } else {
+    record.bytes = raw.bytes, record.shape = {};
+  }
 }
 
 template <class Raw>
-Record copy(const u32* at) {
+void fill_copy(Record& record, const u32* at) {
   const auto& raw = *reinterpret_cast<const Raw*>(at);
-  return common(raw, WorkKind::kCopy, name_of_copy(raw.copyKind), raw.bytes);
+  fill(record, raw, WorkKind::kCopy, name_of_copy(raw.copyKind));
 }
 
 }  // namespace
@@ -66,7 +79,7 @@ void request(u8** buffer, size_t* size, size_t* most_records) {
 }
 
 void read(u8* buffer, size_t used) {
-  static const NameId fill = names::intern("[memset]");
+  static const NameId memset_name = names::intern("[memset]");
   FlatMap<const char*, NameId> kernels;  // CUPTI promises no lifetime for a name, so pointers count for one buffer
   Record batch[256];
   size_t count = 0;
@@ -76,22 +89,18 @@ void read(u8* buffer, size_t used) {
     count = 0;
   };
   for (const u32* at = nullptr; used && !api.cuptiActivityGetNextRecord(buffer, used, &at);) {
+    for (size_t line = 0; line < 4; line++) __builtin_prefetch(at + kPrefetchWords + 16 * line);
     if (*at == kConcurrentKernel || *at == kKernel) {
       const auto& raw = *reinterpret_cast<const KernelRecord*>(at);
       NameId& name = kernels[raw.name];
       if (!name) name = names::intern(raw.name ? raw.name : "<unnamed kernel>");
-      (batch[count++] = common(raw, WorkKind::kKernel, name, 0)).shape = {
-          {raw.gridX, raw.gridY, raw.gridZ},
-          {raw.blockX, raw.blockY, raw.blockZ},
-          raw.registersPerThread,
-          u32(raw.staticSharedMemory + raw.dynamicSharedMemory)};
+      fill(batch[count++], raw, WorkKind::kKernel, name);
     } else if (*at == kMemcpy) {
-      batch[count++] = copy<MemcpyRecord>(at);
+      fill_copy<MemcpyRecord>(batch[count++], at);
     } else if (*at == kPeerCopy) {
-      batch[count++] = copy<PeerCopyRecord>(at);
+      fill_copy<PeerCopyRecord>(batch[count++], at);
     } else if (*at == kMemset) {
-      const auto& raw = *reinterpret_cast<const MemsetRecord*>(at);
-      batch[count++] = common(raw, WorkKind::kFill, fill, raw.bytes);
+      fill(batch[count++], *reinterpret_cast<const MemsetRecord*>(at), WorkKind::kFill, memset_name);
     }
     if (count == std::size(batch)) fold_batch();
   }

@@ -23,13 +23,6 @@ constexpr u32 kResourceIds[] = {kContextDestroying, kModuleLoaded,   kGraphDestr
 
 std::array<Role, 4096> roles_by_id;
 
-// The launch that this thread is inside, if any.
-thread_local struct {
-  bool is_open, is_graph, is_sampled;
-  u32 correlation;
-  PathId path;
-} inside{};
-
 u32 exec_id(void* exec) {
   u32 id = 0;
   if (exec) api.cuptiGetGraphExecId(exec, &id);
@@ -49,14 +42,16 @@ void enter_launch(Thread& thread, Role role, const CallbackData& call) {
     const PathId label = role == Role::kKernel ? std::exchange(thread.label, paths::kRoot) : paths::kRoot;
     const Place place = label == paths::kRoot ? places::of_launch(thread) : Place{label, false};
     launch.path = place.path, launch.followed = place.followed;
-    contexts::seen(call.context);
+    contexts::seen(thread, call.context);
   }
   launch.is_kernel = role == Role::kKernel;
   if (role == Role::kGraph && (launch.graph = exec_id(call.functionParams[0]))) graphs::replayed(launch);
   launches::remember(call.correlationId, launch);
   const bool is_sampled =
       is(sampling::configured) && (role == Role::kKernel || role == Role::kGraph) && sampling::before(call, launch);
-  inside = {true, role == Role::kGraph, is_sampled, call.correlationId, launch.path};
+  auto& inside = thread.launching;
+  inside.is_open = true, inside.is_graph = role == Role::kGraph, inside.is_sampled = is_sampled;
+  inside.correlation = call.correlationId, inside.path = launch.path;
   const bool is_timed = role == Role::kAsyncCopy || role == Role::kBlockingCopy || is(flags.tracing);
   *call.correlationData = is_timed && launch.audience != phases::kNobody ? now() : 0;
 }
@@ -68,9 +63,10 @@ void add_wait(PathId path, u64 time) {
 }
 
 void exit_launch(Thread& thread, Role role, const CallbackData& call) {
+  auto& inside = thread.launching;
   const bool entered = std::exchange(inside.is_open, false);  // not if we began to listen in mid-call
   const bool failed = call.functionReturnValue && *call.functionReturnValue;
-  if (failed) launches::claim(call.correlationId);  // no record is due
+  if (failed) launches::cancel(call.correlationId);  // no record is due
   if (const u64 start = entered ? *call.correlationData : 0) {
     const u64 end = now();
     if (role == Role::kBlockingCopy || (role == Role::kAsyncCopy && end - start > kBlockedNs))
@@ -127,8 +123,9 @@ void on_graph_resource(u32 id, const GraphData& data) {
   if (api.cuptiGetGraphNodeId(data.node, &node)) return;
   if (id == kNodeCloned) {
     if (!api.cuptiGetGraphNodeId(data.originalNode, &original)) graphs::node_cloned(node, original);
-  } else if (inside.is_open && !inside.is_graph) {  // the launch is being captured, and will have no record
-    launches::claim(inside.correlation);
+  } else if (const auto& inside = threads::current().launching;
+             inside.is_open && !inside.is_graph) {  // the launch is being captured, and will have no record
+    launches::cancel(inside.correlation);
     contexts::capture_found();
     graphs::node_created(node, inside.path);
   }

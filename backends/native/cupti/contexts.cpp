@@ -25,11 +25,10 @@ void publish() { capturing = state->unknown_capture || !state->captures.empty();
 
 }  // namespace
 
-void seen(Context context) {
-  thread_local std::pair<Context, u32> last;
-  const std::pair current{context, generation.load(std::memory_order_relaxed)};
-  if (current == last || !context) return;
-  last = current;
+void seen(Thread& thread, Context context) {
+  const std::pair<const void*, u32> current{context, generation.load(std::memory_order_relaxed)};
+  if (current == thread.last_context || !context) return;
+  thread.last_context = current;
   std::lock_guard hold(state->lock);
   state->seen.insert(context);
 }

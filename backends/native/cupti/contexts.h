@@ -8,7 +8,7 @@
 
 namespace proton::cupti::contexts {
 
-void seen(Context context);
+void seen(Thread& thread, Context context);
 void destroying(Context context);
 
 // Waits for every context that has been seen. It changes the calling thread's context, so call it on one of ours.

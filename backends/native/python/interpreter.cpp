@@ -2,6 +2,8 @@
 
 #include <new>
 
+#include "python/text_cache.h"
+
 namespace proton {
 
 void throw_out_of_memory() {
@@ -34,9 +36,12 @@ std::string utf8(PyObject* text) {
 }
 
 NameId name_of(PyObject* text) {
+  static TextCache<NameId> latest;
+  if (const NameId* name = latest.find(text)) return *name;
   static PyObject* const known = PyDict_New();
   const bool is_plain = PyUnicode_CheckExact(text);  // a subclass could run any code to hash or compare itself
-  if (PyObject* id = is_plain ? PyDict_GetItem(known, text) : nullptr) return PyLong_AsUnsignedLong(id);
+  if (PyObject* id = is_plain ? PyDict_GetItem(known, text) : nullptr)
+    return latest.keep(text, PyLong_AsUnsignedLong(id));
   const NameId name = names::intern_frame(utf8(text));
   if (is_plain && name != names::kOverflow)
     if (Owned id(PyLong_FromUnsignedLong(name)); !id || PyDict_SetItem(known, text, id.get())) PyErr_Clear();

@@ -8,7 +8,9 @@
 
 #include "core/phases.h"
 #include "python/interpreter.h"
+#include "python/light_methods.h"
 #include "python/places.h"
+#include "python/spares.h"
 #include "python/stacks.h"
 #include "python/user_metrics.h"
 
@@ -25,6 +27,7 @@ struct Scope {
 };
 
 PyTypeObject* scope_type;
+Spares<Scope> spares;
 
 bool is_live() { return phases::is(phases::flags.live); }
 
@@ -78,7 +81,7 @@ Frame* innermost(const Stack& stack, const void* owner, bool is_state) {
   return nullptr;
 }
 
-PyObject* scope_enter(PyObject* self, PyObject*) {
+PyObject* scope_enter(PyObject* self) {
   auto& scope = *reinterpret_cast<Scope*>(self);
   return call(self, [&] {
     if (Frame* frame = enter(scope.name, scope.metrics, scope.kind, scope.is_state, self)) {
@@ -90,7 +93,7 @@ PyObject* scope_enter(PyObject* self, PyObject*) {
   });
 }
 
-PyObject* scope_exit(PyObject* self, PyObject* const*, Py_ssize_t) {
+PyObject* scope_exit(PyObject* self) {
   auto& scope = *reinterpret_cast<Scope*>(self);
   return call(Py_None, [&] {
     if (!scope.entered) {
@@ -127,14 +130,13 @@ PyObject* scope_decorate(PyObject* self, PyObject* args, PyObject*) {
 void scope_free(PyObject* self) {
   auto& scope = *reinterpret_cast<Scope*>(self);
   Py_DECREF(scope.name), Py_DECREF(scope.metrics), Py_XDECREF(reinterpret_cast<PyObject*>(scope.last));
-  PyObject_Free(self);
-  Py_DECREF(scope_type);
+  spares.release(self);
 }
 
 PyObject* make(PyObject* name, PyObject* metrics, FrameKind kind, bool is_state) {
   if (!is_name(name)) return nullptr;
   if (metrics != Py_None && is_live()) guarded([&] { UserMetrics().read(metrics); });
-  Scope* scope = PyErr_Occurred() ? nullptr : PyObject_New(Scope, scope_type);
+  Scope* scope = PyErr_Occurred() ? nullptr : spares.make(scope_type);
   if (!scope) return nullptr;
   scope->name = Py_NewRef(name), scope->metrics = Py_NewRef(metrics);
   scope->last = nullptr, scope->entered = 0, scope->kind = kind, scope->is_state = is_state;
@@ -286,10 +288,7 @@ PyMethodDef functions[] = {
     {"depth", depth, METH_NOARGS},
     {}};
 
-PyMethodDef methods[] = {{"__enter__", scope_enter, METH_NOARGS},
-                         {"_add", scope_add, METH_O},
-                         {"__exit__", erased(scope_exit), METH_FASTCALL},
-                         {}};
+PyMethodDef methods[] = {{"_add", scope_add, METH_O}, {}};
 PyMemberDef members[] = {
     {"name", T_OBJECT, offsetof(Scope, name), READONLY}, {"metrics", T_OBJECT, offsetof(Scope, metrics), READONLY}, {}};
 
@@ -303,8 +302,9 @@ bool add_scope_functions(PyObject* module) {
                          {}};
   PyType_Spec spec{"proton_py.Scope", sizeof(Scope), 0, Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
   scope_type = reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&spec));
-  return scope_type && stacks::initialize() && !PyModule_AddType(module, scope_type) &&
-         !PyModule_AddFunctions(module, functions);
+  return scope_type && add_light_method(scope_type, "__enter__", scope_enter) &&
+         add_light_method(scope_type, "__exit__", scope_exit) && stacks::initialize() &&
+         !PyModule_AddType(module, scope_type) && !PyModule_AddFunctions(module, functions);
 }
 
 }  // namespace proton

@@ -6,6 +6,7 @@
 
 #include "core/graphs.h"
 #include "core/phases.h"
+#include "python/text_cache.h"
 
 namespace proton {
 namespace {
@@ -33,18 +34,24 @@ State& state() {
   return made;
 }
 
-std::optional<Key> find_key(PyObject* spelling) {
+TextCache<Key> latest_keys;
+Values& spare_values = *new Values;  // empty, and kept for its capacity
+
+// Its `usage` is null, and an exception is set, if the spelling is refused.
+Key find_key(PyObject* spelling) {
+  if (const Key* key = latest_keys.find(spelling)) return *key;
   auto& [indices, keys, usages] = state();
-  if (PyObject* index = PyDict_GetItem(indices, spelling)) return keys[PyLong_AsSize_t(index)];
+  if (PyObject* index = PyDict_GetItem(indices, spelling))
+    return latest_keys.keep(spelling, keys[PyLong_AsSize_t(index)]);
   const Owned parsed(PyObject_CallOneArg(hooks.parse_key, spelling));
   PyObject* name;
   int rule;
-  if (!parsed || !PyArg_ParseTuple(parsed.get(), "Ui", &name, &rule)) return std::nullopt;
+  if (!parsed || !PyArg_ParseTuple(parsed.get(), "Ui", &name, &rule)) return {};
   const NameId metric = names::intern(utf8(name));
   const Key key{&usages.try_emplace(metric, Usage{metric}).first->second, Rule(rule)};
   const Owned index(PyLong_FromSize_t(keys.size()));
   keys.push_back(key);
-  if (!index || PyDict_SetItem(indices, spelling, index.get())) return std::nullopt;
+  if (!index || PyDict_SetItem(indices, spelling, index.get())) return {};
   return key;
 }
 
@@ -97,21 +104,29 @@ void add(const Values& values, PathId path, FlatMap<MetricKey, Value>& sums) {
 
 }  // namespace
 
+UserMetrics::UserMetrics() { values_.swap(spare_values); }
+
+UserMetrics::~UserMetrics() {
+  values_.clear();
+  values_.swap(spare_values);
+}
+
 bool UserMetrics::read(PyObject* spelling, PyObject* object) {
-  const auto key = find_key(spelling);
-  if (!key) return false;
-  Value value;
+  const Key key = find_key(spelling);
+  if (!key.usage) return false;
+  Value& value = values_.emplace_back();
   if (!read_plain(object, value)) {
     const Owned plain(PyObject_CallFunctionObjArgs(hooks.convert, spelling, object, nullptr));
     if (!plain) return false;
-    if (plain.get() == Py_None) return on_device_.emplace_back(Py_NewRef(spelling), Py_NewRef(object)), true;
+    if (plain.get() == Py_None) {
+      on_device_.emplace_back(Py_NewRef(spelling), Py_NewRef(object));
+      return values_.pop_back(), true;
+    }
     if (!read_plain(plain.get(), value = {})) return PyErr_Format(PyExc_TypeError, "bad value for %R", spelling);
   }
-  value.metric = key->usage->metric;
-  value.rule = value.shape == Value::Shape::kText ? Rule::kProperty : key->rule;
-  if (!agrees(*key->usage, value, spelling)) return false;
-  values_.push_back(std::move(value));
-  return true;
+  value.metric = key.usage->metric;
+  value.rule = value.shape == Value::Shape::kText ? Rule::kProperty : key.rule;
+  return agrees(*key.usage, value, spelling);
 }
 
 bool UserMetrics::read(PyObject* mapping) {
@@ -121,9 +136,8 @@ bool UserMetrics::read(PyObject* mapping) {
     return PyErr_Format(PyExc_TypeError, "metrics must be a dict of names and values, not %s",
                         Py_TYPE(mapping)->tp_name);
   if (!dict || (dict.get() != mapping && PyDict_Update(dict.get(), mapping))) return false;
-  values_.reserve(PyDict_GET_SIZE(dict.get()));
   PyObject *key, *value;
-  for (Py_ssize_t at = 0; PyDict_Next(dict.get(), &at, &key, &value);)
+  for (Py_ssize_t at = 0, left = PyDict_GET_SIZE(dict.get()); left-- && PyDict_Next(dict.get(), &at, &key, &value);)
     if (!read(Owned(Py_NewRef(key)).get(), Owned(Py_NewRef(value)).get())) return false;
   return true;
 }

@@ -14,6 +14,9 @@ namespace proton {
 
 class UserMetrics {
  public:
+  UserMetrics();
+  ~UserMetrics();
+
   // Returns false, with an exception set, if a name or value is refused.
   bool read(PyObject* mapping);
   bool read(PyObject* key, PyObject* value);
