@@ -186,5 +186,5 @@ def enrol(backend: str | None) -> None:
     """Call it before the measured code is imported: AMD's SDK takes no tool once PyTorch has loaded HIP."""
     with contextlib.suppress(BackendError):  # a timer that needs the backend will say why it cannot have it
         chosen = proton_backends.named(backend) if backend else proton_backends.present()
-        if chosen.device_type == "HIP" and not is_disabled():
-            Recorder(chosen.name).close()
+        if not is_disabled():
+            chosen.reserve()

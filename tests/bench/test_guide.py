@@ -23,6 +23,7 @@ def test_profile_bench_tune_diff(tmp_path):
     commands = re.search(r"```sh\n(.*?)```", PAGE, re.DOTALL)[1]
     script = f'set -e\nproton-py() {{ "{sys.executable}" -B -m proton_py.cli "$@"; }}\n{commands}'
     environment = {name: value for name, value in os.environ.items() if name != "TUNED"}
+    environment["OMP_NUM_THREADS"] = "1"  # on a busy machine, BLAS's threads mostly wait for each other
     done = subprocess.run(["bash", "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert re.search(r"^proton-py: (passed|failed): .*\n\Z", done.stderr, re.MULTILINE), done.stderr
     assert proton.load(tmp_path / "proton.hatchet").find("layer", "matmul").total("calls") == 20

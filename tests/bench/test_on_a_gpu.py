@@ -1,18 +1,19 @@
 """The timer on the simulated GPU, where every kernel's duration is known."""
 
-import ctypes
 import json
 import os
-import subprocess
 import types
+from pathlib import Path
 
 import pytest
 
 import proton_py as proton
 from proton_py import bench
+from proton_py.cli import main
 from proton_py.errors import BackendError, UsageError
 
-FEW = {"target_samples": 12, "batch_target_time": 0, "throttle_threshold": 0}
+FLUSHED = {"target_samples": 12, "batch_target_time": 0, "throttle_threshold": 0}
+FEW = FLUSHED | {"flush": False}  # the simulator really writes the 50 MB
 
 
 def spy_on(function):
@@ -33,7 +34,7 @@ def test_kernels_come_back_exactly_and_without_the_flush(sim):
 
     sim.set_device(1)
     flushes, freed = spy_on("cuMemsetD32Async"), spy_on("cuMemFree_v2")
-    timing = bench.measure(call, flops=2.4e10, width="float16", bytes=1e8, elements=5000, **FEW)
+    timing = bench.measure(call, flops=2.4e10, width="float16", bytes=1e8, elements=5000, **FLUSHED)
     assert (timing.time, timing.batch_time, timing.noise, timing.sample_count) == (50e-6, 50e-6, 0, 12)
     assert timing.kernels == (("gemm", 1, 40e-6), ("[memcpy HtoD]", 1, 7e-6), ("bias", 2, 3e-6))
     assert (timing.device, timing.timer, timing.protocol) == (1, "gpu", "nvbench, flushed")
@@ -49,7 +50,7 @@ def test_kernels_come_back_exactly_and_without_the_flush(sim):
 
 def test_each_sample_keeps_its_own_time(sim):
     durations = iter(range(1000, 10**6, 10))
-    timing = bench.measure(lambda: sim.launch("k", next(durations)), **FEW | {"target_samples": 600}, flush=False)
+    timing = bench.measure(lambda: sim.launch("k", next(durations)), **FEW | {"target_samples": 600})
     assert [round(sample * 1e9) for sample in timing.samples] == list(range(1010, 7010, 10))
     assert timing.quartiles == (2510e-9, 4010e-9, 5500e-9)
 
@@ -120,13 +121,13 @@ def test_a_live_profile_gets_the_calls_and_neither_flushes_nor_windows(sim):
     with proton.profile(name="p") as run, proton.scope("outer"):
         with sim.Graph() as graph:
             sim.launch("k", 500, 2)
-        assert bench.measure(graph.replay, **FEW).time == 1e-6
+        assert bench.measure(graph.replay, **FLUSHED).time == 1e-6
     assert {node.name for node in run.result.walk()} == {"ROOT", "outer", "<captured_at>", "k"}
     assert run.result.total() == (1 + 12 + 12) * 1000
 
 
 def test_no_time_is_given_when_records_are_lost_or_there_are_none(sim):
-    timing = bench.measure(lambda: None, **FEW)
+    timing = bench.measure(lambda: None, **FLUSHED)
     assert (timing.timer, timing.protocol, sim.is_initialized()) == ("host", "nvbench", False)
 
     def losing(fault):
@@ -150,7 +151,8 @@ def test_throttled_samples_are_dropped(sim):
     from proton_py.bench import nvbench_method
 
     mhz, rests, uuids = [1980], [], set()
-    sensor = types.SimpleNamespace(clock_mhz=lambda: mhz[0])
+    limits = {"power_cap": 1.0, "thermal": 0.0}
+    sensor = types.SimpleNamespace(clock_mhz=lambda: mhz[0], throttling=lambda: limits)
     telemetry.sensor_of = lambda device_type, facts: uuids.add(facts["uuid"]) or sensor
     nvbench_method.time = types.SimpleNamespace(sleep=rests.append, monotonic=lambda: sum(rests))
     clocks = iter([1980, 1500] + [1400] * 10 + [1980] * 99)
@@ -164,10 +166,12 @@ def test_throttled_samples_are_dropped(sim):
     assert rests == pytest.approx([0.05] * 3 + [0.125, 0.3125, 0.78125, 1.28125])  # the first drop ends a round of 4
     assert timing.notes == ("7 throttled samples were dropped",)
     assert uuids == {"GPU-01010101-0101-0101-0101-010101010101"}
-    clocks = iter([1000] * 99)
+    clocks = iter([1000] * 999)
     with pytest.raises(BackendError, match=r"under 75% of its rate in all .* throttle_threshold"):
         bench.measure(call, timeout=1)
     assert bench.measure(call, **FEW).time == 9e-6
+    limits["power_cap"] = 0.0  # the clock is locked, as is usual for benchmarks
+    assert bench.measure(call, target_samples=10, batch=False).notes == ()
 
 
 def test_a_broken_context_ends_the_sweep_and_the_search_with_their_results(sim):
@@ -195,35 +199,36 @@ def test_a_broken_context_ends_the_sweep_and_the_search_with_their_results(sim):
     found = search()
     assert (found.best, found.time, found.resumed) == ({"ns": 1000}, 0.001, 2)
     assert found.cache == "./kernel_sm_90_cache.json"
+    idle = bench.tune(lambda count: sim.launch("k", 100, count), {"count": [0, 1]}, flush=False)
+    assert (idle.best, "no GPU work" in idle.results[0]["reason"]) == ({"count": 1}, True)
     with pytest.raises(UsageError, match="timer 'gpu', not 'host'"):
         bench.tune(kernel, {"ns": [1000]}, output_dir=".", use_gpu_timer=False)
 
 
-_HIP = """
-#include <string.h>
-extern "C" {
-long waits, flushed, freed;
-int hipGetDevice(int* index) { return *index = 3, 0; }
-int hipDeviceSynchronize() { return waits++, 0; }
-int hipMalloc(void** buffer, size_t) { return *buffer = &flushed, 0; }
-int hipMemsetAsync(void* buffer, int, size_t bytes, void*) { return *(long*)buffer += bytes, 0; }
-int hipFree(void*) { return freed++, 0; }
-int hipGetDeviceProperties(char* record, int) {
-  return strcpy(record, "AMD Instinct MI300X"), strcpy(record + 396, "gfx942:sramecc+:xnack-"), 0;
-}
-}
+_FILE = """
+import importlib, os
+from proton_py import bench
+
+sim = importlib.import_module(os.environ["SIMULATOR"])
+sim.set_device(1)
+sim.launch("set-up", 5)  # on AMD, no tool can join after this
+
+@bench.tunable({"ns": [3000, 2000]})
+def kernel(ns):
+    sim.launch("k", ns)
+
+timed = bench.benchmark(lambda: bench.Problem(lambda: kernel(1000), bytes=1e6), target_samples=10, batch_target_time=0)
 """
 
 
-@pytest.mark.isolated
-def test_hip_is_reached_through_the_jobs_own_runtime():
-    from proton_py.bench.devices import Hip
-
-    subprocess.run(["g++", "-shared", "-fPIC", "-xc++", "-", "-olibamdhip64.so.7"], input=_HIP, text=True, check=True)
-    device = Hip()
-    assert device.current() is None
-    runtime = ctypes.CDLL("./libamdhip64.so.7")
-    assert (device.current(), device.facts(3)) == (3, {"name": "AMD Instinct MI300X", "arch": "gfx942"})
-    for step in (device.flush, device.flush, device.synchronize, device.close):
-        step()
-    assert [ctypes.c_long.in_dll(runtime, name).value for name in ("waits", "flushed", "freed")] == [1, 512 << 20, 1]
+def test_the_commands_measure_either_vendors_gpu(any_sim):
+    os.environ["SIMULATOR"] = any_sim.__name__
+    Path("declared.py").write_text(_FILE)
+    assert main(["bench", "declared.py", "-b", any_sim.BACKEND, "-o", "r.json"]) == 0
+    [timing] = bench.BenchmarkResult.from_json("r.json").timings()
+    assert (timing.time, timing.batch_time, timing.kernels, timing.device) == (1e-6, 1e-6, (("k", 1, 1e-6),), 1)
+    arch, peak = {"CUDA": ("sm_90", 1280 * 2619e6), "HIP": ("gfx942", 4096 * 1300e6)}[any_sim.DEVICE_TYPE]
+    assert (timing.protocol, timing.share_of_peak) == ("nvbench, flushed", pytest.approx(1e12 / peak))
+    assert main(["tune", "declared.py", "-b", any_sim.BACKEND, "--iterations", "2"]) == 0
+    found = bench.replay(f"tune_output/kernel_{arch}_cache.json")
+    assert (found.best, found.time) == ({"ns": 2000}, 0.002)
