@@ -36,6 +36,8 @@ format: .venv/installed
 	$(BIN)/pip install -q --no-build-isolation -C build-dir=build/editable -e .
 	touch $@
 
+-include sanitize.mk
+
 # Offline, with $(PYTHON)'s own packages; docs/hardware.md lists them. WHEELS may name a folder with those it lacks.
 # Every part runs even if an earlier one fails.
 GPU_SITE := $(CURDIR)/build/gpu-check

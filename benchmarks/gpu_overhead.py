@@ -94,6 +94,10 @@ def time_loop(scope, width, batch, steps):
 
 
 def child(case):
+    if case.startswith("proton_py"):
+        import proton_backends
+
+        proton_backends.present().reserve()  # AMD's SDK must hear of us before PyTorch loads
     import torch
 
     with CASES[case]() as scope:
@@ -116,7 +120,9 @@ def measure(case):
 
 
 def main(cases):
-    results = {case: measure(case) for case in dict.fromkeys(["bare", *(cases or CASES), "bare, again"])}
+    # PC sampling can freeze a machine with an AMD GPU, so there it runs only by name.
+    cases = cases or [case for case in CASES if "PC sampling" not in case or not os.path.exists("/dev/kfd")]
+    results = {case: measure(case) for case in dict.fromkeys(["bare", *cases, "bare, again"])}
     bares = [results[case] for case in ("bare", "bare, again") if isinstance(results[case], dict)]
     if not bares:
         sys.exit(f"the bare run {results['bare']}")

@@ -1,6 +1,7 @@
 import pytest
 
 import isolation
+import proton_backends
 from sim import SIMULATORS
 
 
@@ -20,6 +21,11 @@ def any_sim(request):
 def torch_cuda():
     """The test runs in its own process and an empty folder, and gets `torch`, with a real GPU."""
     return "torch"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("nvidia") and proton_backends.present().name == "rocprofiler":
+        pytest.skip("it is about NVIDIA's libraries")
 
 
 @pytest.hookimpl(tryfirst=True)

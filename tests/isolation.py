@@ -17,6 +17,8 @@ from pathlib import Path
 
 import pytest
 
+import proton_backends
+
 DEVICES = ("sim", "any_sim", "torch_cuda")
 FOLDER = str(Path(__file__).parent)
 _SKIPPED = 77
@@ -61,6 +63,8 @@ def _load(path):
 
 
 def _device(name, module):
+    if name == "torch_cuda":
+        proton_backends.present().reserve()  # AMD's SDK must hear of us before PyTorch loads
     device = importlib.import_module(module)
     if name == "torch_cuda" and not device.cuda.is_available():
         raise RuntimeError("PyTorch finds no GPU")

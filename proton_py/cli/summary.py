@@ -8,7 +8,7 @@ import shlex
 import sys
 
 from ..errors import ProtonError, say
-from ..formats import load
+from ..merging import load_or_merge
 from ..recording.output import listed
 
 _LARGEST_TO_SHOW = 64 << 20  # reading more would keep the user waiting
@@ -29,7 +29,7 @@ def show(manifest: str, is_quiet: bool) -> None:
     if is_quiet:
         return None
     with contextlib.suppress(OSError, ProtonError):
-        _show_tree(min(paths, key=lambda path: (len(path), path)), len(paths))
+        _show_tree(paths)
     if len(paths) <= 4:
         words = " ".join(map(shlex.quote, paths))
     else:
@@ -38,16 +38,18 @@ def show(manifest: str, is_quiet: bool) -> None:
     return say(f"see more with: proton-py view {words}")
 
 
-def _show_tree(path: str, files: int) -> None:
+def _show_tree(paths: list[str]) -> None:
     from proton_viewer.terminal import summary
 
-    if os.path.getsize(path) > _LARGEST_TO_SHOW:
+    if len(paths) > 1:
+        say(f"wrote {len(paths)} files")
+    if sum(map(os.path.getsize, paths)) > _LARGEST_TO_SHOW:
         return
-    profile = load(path)
-    if files > 1:
-        say(f"wrote {files} files; this is {path}")
+    profile = load_or_merge(paths)
     if len(profile) > 1:
         print(summary(profile), file=sys.stderr)
+    elif profile.run.get("notes"):  # the job has said them
+        say("nothing was recorded")
     elif profile.run.get("backend") == "cpu":
         say("nothing was recorded: the cpu backend times scopes; add some, or try `-k torch`")
     else:

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+import proton_backends
 import proton_py as proton
 from recorded import counts, losses, own, times
 
@@ -43,6 +44,7 @@ def by_torch_profiler(torch, work):
 
 
 @pytest.mark.alone
+@pytest.mark.nvidia
 def test_counts_and_times_equal_torch_profilers(torch_cuda):
     step = training_step(torch_cuda)
 
@@ -73,8 +75,8 @@ def test_backward_is_under_the_scope_that_called_it(torch_cuda):
     assert {node.name for node in run.result.root.children} == {"forward", "backward", "update"}
     assert total("count", "backward") > total("count", "forward") >= 8
     assert run.result.run["followed_launches"] > 0
-    assert run.result.run["backend"] == "cupti"
-    device = run.result.devices["CUDA"]["0"]
+    assert run.result.run["backend"] == proton_backends.present().name
+    device = run.result.devices[proton_backends.present().device_type]["0"]
     assert device["name"] == torch_cuda.cuda.get_device_name()
     assert device["num_sms"] == torch_cuda.cuda.get_device_properties(0).multi_processor_count
 
@@ -105,7 +107,7 @@ def test_two_streams_overlap_and_a_gap_is_idle(torch_cuda):
         time.sleep(0.2)
         with proton.scope("late"):
             cuda._sleep(1)
-    assert run.result.busy_ns["CUDA"]["0"] < 0.7 * run.result.total()
+    assert run.result.busy_ns[proton_backends.present().device_type]["0"] < 0.7 * run.result.total()
     assert total("idle_before (ns)", "late") >= 0.2e9
 
 
@@ -120,6 +122,7 @@ def test_a_stray_item_shows_as_a_wait(torch_cuda):
     assert total("sync_time (ns)", "work") == 0
 
 
+@pytest.mark.nvidia
 def test_a_session_starts_after_torch_profiler_has_run(torch_cuda):
     value = torch_cuda.ones(1 << 24, device="cuda")
     [kernel] = by_torch_profiler(torch_cuda, lambda: value.add_(1))
@@ -130,6 +133,7 @@ def test_a_session_starts_after_torch_profiler_has_run(torch_cuda):
     assert len(by_torch_profiler(torch_cuda, lambda: value.add_(1))) == 1
 
 
+@pytest.mark.nvidia
 def test_a_session_is_refused_while_torch_profiler_records(torch_cuda):
     def work():
         with pytest.raises(proton.ProtonError, match=r"MULTIPLE_SUBSCRIBERS.*torch.profiler is recording"):
@@ -154,6 +158,7 @@ def test_torchs_nvtx_ranges_are_scopes(torch_cuda):
     assert total("count", "a", "range") == 1
 
 
+@pytest.mark.nvidia
 def test_the_nvtx_packages_ranges_are_scopes(torch_cuda):
     with proton.profile(name="p"):
         nvtx = pytest.importorskip("nvtx")

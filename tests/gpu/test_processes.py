@@ -15,6 +15,7 @@ def kernels(path="proton.hatchet"):
     return proton.load(path).total("count")
 
 
+@pytest.mark.nvidia
 def test_the_command_shares_the_cupti_that_torch_loads_later():
     job = script("""
         import torch
@@ -27,6 +28,7 @@ def test_the_command_shares_the_cupti_that_torch_loads_later():
     assert "proton-py view proton.hatchet" in done.stderr
 
 
+@pytest.mark.nvidia
 def test_a_script_may_still_choose_its_devices():
     job = script("""
         import os
@@ -42,6 +44,7 @@ def test_a_script_may_still_choose_its_devices():
 
 
 @pytest.mark.parametrize("child_records", [False, True])
+@pytest.mark.nvidia
 def test_a_child_forked_before_cuda_may_use_it(child_records):
     job = script(f"""
         import faulthandler, os, signal, sys, torch, proton_py
@@ -95,4 +98,4 @@ def test_doctor_finds_nothing_wrong():
     done = command("doctor")
     print(done.stdout)
     assert done.returncode == 0
-    assert "ok      subscription" in done.stdout
+    assert not done.stdout.endswith("default backend: cpu\n")

@@ -34,6 +34,7 @@ def test_launch_metadata_names_a_kernel_and_gives_it_metrics(torch_cuda):
 
 @pytest.mark.alone
 @pytest.mark.parametrize("mode", ["pcsampling", "pcsampling:serialize=1", "pcsampling:interval=4096"])
+@pytest.mark.nvidia
 def test_samples_are_on_the_lines_of_their_own_call_path(torch_cuda, mode):
     profile = record(mode=mode)
     short, long = (profile.find(name, "softmax") for name in ("short", "long"))
@@ -47,12 +48,14 @@ def test_samples_are_on_the_lines_of_their_own_call_path(torch_cuda, mode):
 
 
 @pytest.mark.alone
+@pytest.mark.nvidia
 def test_a_filter_samples_only_its_kernels(torch_cuda):
     profile = record(mode="pcsampling", sample_kernels="^soft")
     assert {node.name for node in profile.walk() if node.kind == "kernel" and node.total("num_samples")} == {"softmax"}
 
 
 @pytest.mark.alone
+@pytest.mark.nvidia
 def test_a_graphs_samples_reach_its_capture_scopes(torch_cuda):
     with proton.profile(name="p", mode="pcsampling") as run:
         value = torch_cuda.ones(1 << 26, device="cuda").sin_()
