@@ -28,7 +28,20 @@ _RUN_TYPES: dict[str, frozenset[object]] = {
     "wall_time_ns": NUMBERS,
     "complete": frozenset({bool, _NULL}),
     "command": frozenset({str, list, _NULL}),
-    "notes": frozenset({list}),
+    **dict.fromkeys(("notes", "processes"), frozenset({list})),
+}
+PROCESS_TYPES: dict[str, frozenset[object]] = {
+    **dict.fromkeys(("rank", "world_size", "pid", "steps", "start_time_ns"), frozenset({int})),
+    **dict.fromkeys(("file", "host", "backend"), frozenset({str})),
+    **dict.fromkeys(("wall_time_ns", "active_time_ns", "work_ns", "wait_ns"), NUMBERS - {_NULL}),
+    **dict.fromkeys(("errors", "devices"), frozenset({list})),
+    "complete": frozenset({bool}),
+    "telemetry": frozenset({dict}),
+}
+"""What a merged run keeps of each of its processes."""
+_POOLED_TYPES: dict[str, frozenset[object]] = {
+    **dict.fromkeys(("type", "id", "pool"), frozenset({str})),
+    "busy_ns": NUMBERS - {_NULL},
 }
 
 
@@ -90,6 +103,12 @@ def check_facts(run: Any, busy_ns: Any, losses: Any) -> None:
     for key in ("notes", "command"):
         if type(run.get(key)) is list and not set(map(type, run[key])) <= {str}:
             raise damaged(f"{key!r} of the run", run[key])
+    for process in run.get("processes", ()):
+        _check_members(process, "a process", PROCESS_TYPES)
+        for device in process.get("devices", ()):
+            _check_members(device, "a process's device", _POOLED_TYPES)
+            if not device.keys() >= {"type", "id", "pool"}:
+                raise damaged("a process's device", device)
     for counts in (losses, *(by_id for _, by_id in members(busy_ns, "the busy time"))):
         for key, count in members(counts, "a table of losses or busy times"):
             if type(count) not in (int, float) or not math.isfinite(count):

@@ -14,33 +14,6 @@ from .devices import Device, common
 from .ranks import PROCESSES, Label, label_of
 
 _SHARED = ("command", "backend")
-_TEXT, _WHOLE, _NUMBER, _LIST = {str}, {int}, {int, float}, {list}
-_RECORD: dict[str, set[Any]] = {
-    **dict.fromkeys(("rank", "world_size", "pid", "steps", "start_time_ns"), _WHOLE),
-    **dict.fromkeys(("file", "host", "backend"), _TEXT),
-    **dict.fromkeys(("wall_time_ns", "active_time_ns", "work_ns", "wait_ns"), _NUMBER),
-    **dict.fromkeys(("errors", "devices"), _LIST),
-    "complete": {bool},
-    "telemetry": {dict},
-}
-
-
-def processes_of(run: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The checked records of a merged run, or none if it is not merged."""
-    records = run.get(PROCESSES, [])
-    if type(records) is not list:
-        raise checks.damaged("the list of processes", records)
-    for record in records:
-        for key, value in checks.members(record, "a process"):
-            if type(value) not in _RECORD.get(key, {type(value)}):
-                raise checks.damaged(f"{key!r} of a process", value)
-        for device in record.get("devices", ()):
-            known = dict(checks.members(device, "a process's device"))
-            if {type(known.get(key)) for key in ("type", "id", "pool")} != _TEXT:
-                raise checks.damaged("a process's device", device)
-            if type(known.get("busy_ns", 0)) not in _NUMBER:
-                raise checks.damaged("a device's busy time", device)
-    return records
 
 
 class Runs:
@@ -53,11 +26,12 @@ class Runs:
     def add(self, head: Profile, path: str | None, pools: Mapping[Device, str]) -> list[dict[str, Any]]:
         """Returns the input's records."""
         run = head.run
-        if records := processes_of(run):
+        records: list[dict[str, Any]]
+        if records := run.get(PROCESSES, []):
             for device in (device for record in records for device in record.get("devices", ())):
                 device["pool"] = pools.get((device["type"], device["pool"]), device["pool"])
         else:
-            record = {key: run[key] for key, types in _RECORD.items() if type(run.get(key)) in types}
+            record = {key: run[key] for key, types in checks.PROCESS_TYPES.items() if type(run.get(key)) in types}
             if path:
                 record["file"] = os.path.basename(os.path.normpath(path))
             record["devices"] = [

@@ -61,7 +61,7 @@ class Spread:
         number = self._number(label)
         totals = {name: own[:, place] for place, name in enumerate(names) if place != 1}
         self._add(ids, len(waiting), 1, 1 << number, {name: (t, t, t, number) for name, t in totals.items()})
-        return {"work_ns": round(own[0, 0]), "wait_ns": round(own[0, 1])}
+        return dict(zip(("work_ns", "wait_ns"), _whole(own[0, :2]), strict=True))
 
     def add_merged(self, table: Table, ids: Array, size: int, labels: Iterable[Label]) -> None:
         everyone = self._mask(labels)
@@ -110,7 +110,7 @@ class Spread:
             extras[index] = {RANKS: counts[index], **({MISSING: absent(mask)} if mask else {}), SPREAD: {}}
         for name in [*(name for name in merged.rules if name in self._metrics and name != WORK_TIME), WORK_TIME]:
             of = self._metrics[name]
-            totals = map(round, of.sum[order].tolist()) if name == WORK_TIME else merged._column_of_totals(name)
+            totals = _whole(of.sum[order]) if name == WORK_TIME else merged._column_of_totals(name)
             columns = (of.least[order].tolist(), of.most[order].tolist(), of.holder[order].tolist())
             for spread, count, total, least, most, holder in zip(
                 (extra[SPREAD] for extra in extras.values()), counts, totals, *columns, strict=True
@@ -124,6 +124,10 @@ class Spread:
             if work and (work == extra[SPREAD].get(TIME) or not (work["max"] or TIME in extra[SPREAD])):
                 del extra[SPREAD][WORK_TIME]
         return extras
+
+
+def _whole(numbers: Array) -> list[int]:
+    return [round(number) for number in np.nan_to_num(numbers).tolist()]
 
 
 def _number(value: object) -> float:

@@ -135,6 +135,7 @@ def on_cpu(number, work, wait, name="<wait for ranks>"):
             "Rank 1 is the straggler: it holds the others up by 100 ms (20% of 500 ms), in all",
             "",
         ),
+        ([on_gpu(0), on_gpu(1, mlp=300)] * 3, "Rank 1 is the straggler", "model/mlp/gemm"),  # each in three parts
         ([on_cpu(0, 100, 300), on_cpu(1, 390, 10)], "Rank 1 is the straggler", "step/model"),
         (
             [on_cpu(0, 390, 10, "all_reduce"), on_cpu(1, 100, 300, "all_reduce")],

@@ -83,7 +83,9 @@ def _times(tree: Tree, node: int, rank: int, size: int) -> tuple[float, float] |
     """The work of a node's slowest rank, if it is this one, and the mean of the others."""
     if (work := _work(tree, node)).get("slowest") != rank:
         return None
-    return work["max"], max(work["mean"] * (ranks.count(tree, node) or 1) - work["max"], 0) / (size - 1)
+    files = ranks.count(tree, node) or 1
+    parts = max(files / size, 1)  # each rank may have written its recording in several
+    return work["max"], max(work["mean"] * files / parts - work["max"], 0) / (size - 1)
 
 
 def _place(tree: Tree, rank: int, size: int, late: float, total: float) -> int:

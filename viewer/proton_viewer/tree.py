@@ -9,7 +9,6 @@ from typing import Any, TypeAlias, TypeGuard
 
 from proton_py.builder import TreeBuilder
 from proton_py.merging.ranks import PROCESSES
-from proton_py.merging.runs import processes_of
 from proton_py.model import Profile
 from proton_py.rules import DEVICE_ID, DEVICE_TYPE, Number, Rule
 
@@ -42,7 +41,8 @@ class Tree:
         self.rules = profile.rules
         self.rate_ns = rate_ns or {}
         self.run: Mapping[str, Any] = profile._run  # not a copy, since a merged run lists every process
-        self.ranks: Mapping[int, Any] = profile._extras if origin is None and PROCESSES in self.run else {}
+        self.processes: Sequence[Mapping[str, Any]] = self.run.get(PROCESSES, ())  # one for each merged file
+        self.ranks: Mapping[int, Any] = profile._extras if origin is None and self.processes else {}
         self._origin = origin
 
     def __len__(self) -> int:
@@ -72,15 +72,10 @@ class Tree:
         found = {(own.get(DEVICE_TYPE), own[DEVICE_ID]) for own in self.own if DEVICE_ID in own}
         return sorted({(str(kind or ""), str(index)) for kind, index in found})
 
-    @cached_property
-    def processes(self) -> list[dict[str, Any]]:
-        """The record of each file that went into a merged profile."""
-        return self._origin.processes if self._origin else processes_of(self.run)
-
     @property
     def runs(self) -> Sequence[Mapping[str, Any]]:
         """The facts of each process, whether or not the profile is merged."""
-        return self.processes if self.processes else (self.run,)
+        return self.processes or (self.run,)
 
     @cached_property
     def steps(self) -> int:

@@ -36,7 +36,11 @@ class Pass:
         self._has_begun = False
         self._wait: _native.Scope | None = None
         self._before = cursor.place, cursor.scopes, cursor.backward
-        self._scope = _native.scope(BACKWARD).__enter__()
+        self._scope = _native.scope(BACKWARD)
+
+    def begin(self) -> None:
+        cursor = self._caller
+        self._scope.__enter__()
         cursor.place, cursor.scopes, cursor.backward = OUTSIDE, [], self
         cursor.move(OUTSIDE)
 
@@ -113,6 +117,8 @@ class _Call:
         self._handles = [node.register_prehook(functools.partial(arrive, at)) for node, at in graph.entries.items()]
         self._oldest_mark, self._nodes = graph.oldest_mark, graph.stretches if makes_graph else None
         self._had_operators = presence.enter(True)
+        if not self._is_nested:  # last, so that Ctrl-C during the walk leaves nothing open
+            self._pass.begin()
 
     def end(self, results: Any) -> None:
         presence.leave(self._had_operators)

@@ -100,26 +100,22 @@ _OTHERS = [
     Patch(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", _in_scope(LOADER)),
     *([Patch(torch.distributed.Work, "wait", _in_scope(WAIT))] if torch.distributed.is_available() else []),
 ]
-_compilations_before: int | None = 0  # None once compiled code may depend on the wrapper
+_compilations_before, _was_traced = 0, False
 
 
 def install() -> None:
     global _compilations_before
-    if _compilations_before is not None:
-        _compilations_before = _compilations()
+    _compilations_before = _compilations()
     State.usual_caller, State.has_data_parallel = threads.cursor, False
     for patch in (_CALL, *_OTHERS):
         patch.apply()
 
 
 def uninstall() -> None:
-    global _compilations_before
-    if _compilations_before != _compilations():
-        _compilations_before = None
+    global _was_traced
     # Compiled code checks that `__call__` is still the function that it traced, and is compiled again if not.
-    _CALL.undo(leave=_compilations_before is None and _compilations() > 0)
-    if not _compilations():
-        _compilations_before = 0
+    _was_traced = _compilations() > 0 and (_was_traced or _compilations() != _compilations_before)
+    _CALL.undo(leave=_was_traced)
     for patch in _OTHERS:
         patch.undo()
     OUTSIDE.children.clear()
