@@ -58,7 +58,7 @@ def _width_of_type(dtype: Any) -> Width | None:
         return _width_of_class(dtype)
     if isinstance(dtype, tuple):
         return dlpack_width(*dtype) if len(dtype) == 3 and all(isinstance(part, int) for part in dtype) else None
-    if dtype is None or hasattr(dtype, "ndim") != hasattr(dtype, "kind"):  # a NumPy dtype has both, a tensor one
+    if dtype is None or hasattr(dtype, "dtype"):  # a tensor, whose name says nothing of its type
         return None
     if hasattr(dtype, "lanes") and isinstance(getattr(dtype, "bits", None), int):
         return dlpack_width(int(getattr(dtype, "code", getattr(dtype, "type_code", 0))), dtype.bits, dtype.lanes)

@@ -101,9 +101,14 @@ def test_a_part_of_a_byte_is_a_whole_one():
     assert nbytes(CuteTensor(cute_type("Float6E2M3FN", 6), (5,), (1,))) == 4
 
 
+def test_triton_types():
+    language = pytest.importorskip("triton.language")
+    types = [kind for kind in vars(language).values() if type(kind) is language.dtype and kind.name != "void"]
+    assert len(types) > 12 and [bits(kind) for kind in types] == [kind.primitive_bitwidth for kind in types]
+
+
 def test_other_spellings_of_types():
-    names = ("fp8e4nv", "bf16", "fp32", "i64")
-    assert [bits(SimpleNamespace(name=name)) for name in names] == [8, 16, 32, 64]
+    assert [bits(name) for name in ("fp8e4nv", "bf16", "fp32", "i64")] == [8, 16, 32, 64]
     assert [bits(kind) for kind in (bool, float, np.longlong, np.dtype(">f4"))] == [1, 64, 64, 32]
     assert [bits(kind) for kind in ((6, 8, 1), (17, 4, 2), SimpleNamespace(code=15, bits=6, lanes=1))] == [1, 4, 6]
 
