@@ -1,0 +1,69 @@
+"""Counts and memory over long runs on the CUDA simulator. Growth is of the peak resident size, from before `start`."""
+
+import json
+import os
+import resource
+import sys
+
+from simulated import gpu, in_child, kernels_in
+
+import proton_py as proton
+
+
+def capture(layers, kernels):
+    with gpu.Graph() as graph:
+        for layer in range(layers):
+            with proton.scope(f"layer{layer}", {"flops16": 1e9}):
+                gpu.launch("k", 1000, kernels)
+    return graph
+
+
+def mixed():
+    """50 million kernels, half of them from a graph"""
+    graph = capture(100, 10)
+    for step in range(25_000):
+        with proton.scope("decode"):
+            graph.replay()
+        with proton.scope(f"eager{step % 10}"):
+            gpu.launch("k", 1000, 1000)
+    return 50_000_000
+
+
+def replays():
+    """5 million replays of a small graph, from two scopes in turn"""
+    graph = capture(2, 1)
+    for step in range(5_000_000):
+        with proton.scope("odd" if step % 2 else "even"):
+            graph.replay()
+    return 10_000_000
+
+
+def graphs():
+    """500,000 graphs made, replayed and destroyed"""
+    for _ in range(500_000):
+        graph = capture(5, 2)
+        graph.replay()
+        graph.destroy()
+    return 5_000_000
+
+
+CASES = {case.__name__: case for case in (mixed, replays, graphs)}
+
+
+def child(name):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    with proton.profile(name="p", backend="cupti") as run:
+        launched = CASES[name]()
+    growth = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    assert kernels_in("p.hatchet") == launched and not any(run.result.losses.values()), dict(run.result.losses)
+    print(json.dumps([growth, os.path.getsize("p.hatchet")]))
+
+
+def main(names):
+    for name in names or CASES:
+        growth, size = in_child(__file__, name)
+        print(f"{CASES[name].__doc__}: all counted, {growth:.0f} MiB of growth, a file of {size / 1000:.0f} kB")
+
+
+if __name__ == "__main__":
+    child(sys.argv[2]) if sys.argv[1:2] == ["--child"] else main(sys.argv[1:])
