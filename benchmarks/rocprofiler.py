@@ -20,11 +20,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import proton_py
 from sim import SIMULATORS
 
-ROUNDS, LIMIT = 5, 1.5
-
-
-def warm_up(sim, launches):
-    return from_native_code(sim, 100)
+ROUNDS, REPEATS, LIMIT = 6, 3, 1.5
 
 
 def from_native_code(sim, launches):
@@ -51,21 +47,24 @@ def in_graphs(sim, launches):
 CASES = {"from native code": from_native_code, "from Python, in a scope": each_in_a_scope, "in a graph": in_graphs}
 
 
+def once(sim, case, is_recorded, launches):
+    began = time.process_time_ns()
+    if is_recorded:
+        proton_py.start("p", backend=sim.BACKEND)
+    made = case(sim, launches)
+    sim.synchronize()
+    proton_py.finalize()
+    spent = time.process_time_ns() - began
+    if is_recorded and (counted := proton_py.load("p.hatchet").root.total("count")) != made:
+        sys.exit(f"{sim.BACKEND} counted {counted} of {made} launches")
+    return spent / made
+
+
 def measure(backend, is_recorded, launches):
     """Prints the nanoseconds for one launch in each case."""
     sim = importlib.import_module(SIMULATORS[backend])
-    for case in (warm_up, *CASES.values()):
-        began = time.process_time_ns()
-        if is_recorded:
-            proton_py.start("p", backend=backend)
-        made = case(sim, launches)
-        sim.synchronize()
-        proton_py.finalize()
-        spent = time.process_time_ns() - began
-        if is_recorded and (counted := proton_py.load("p.hatchet").root.total("count")) != made:
-            sys.exit(f"{backend} counted {counted} of {made} launches")
-        if case is not warm_up:
-            print(spent / made)
+    for case in CASES.values():
+        print(min(once(sim, case, is_recorded, launches) for _ in range(REPEATS)))
 
 
 def in_new_process(backend, is_recorded, launches):
@@ -89,5 +88,5 @@ def main(launches):
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
+    count = int(sys.argv[1]) if sys.argv[1:] else 500_000
     sys.exit(measure(sys.argv[2], sys.argv[3] == "on", count) if sys.argv[2:] else main(count))

@@ -63,10 +63,6 @@ void Fold::add(const Record& record) {
       record.graph ? graphs::place(record.graph, record.graph_node, launch) : graphs::Placed{launch, kNotCaptured});
 }
 
-void Fold::add(const Record& record, const graphs::Origin& origin) {
-  add(record, graphs::Placed{origin.launch ? &*origin.launch : nullptr, origin.captured_at});
-}
-
 void Fold::add(const Record& record, graphs::Placed origin) {
   bool is_metered = false;
   const Launch* launch = origin.launch;

@@ -20,11 +20,10 @@ struct Record {
 class Fold {
  public:
   void add(const Record& record);  // of a launch that was remembered by its correlation id
-  void add(const Record& record, const graphs::Origin& origin);
+  void add(const Record& record, graphs::Placed origin);
   void dropped(u64 count);
 
  private:
-  void add(const Record& record, graphs::Placed origin);
   const std::vector<Phase*>& audience_of(const Launch& launch);
   const std::vector<Phase*>& recording_at(u64 time);
 

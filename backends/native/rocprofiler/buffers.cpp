@@ -1,6 +1,7 @@
 #include "rocprofiler/buffers.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <utility>
 
@@ -40,15 +41,18 @@ class Reader {
   Arrival& next(const RecordStart& raw, WorkKind kind, NameId name, u32 device, u32 stream) {
     auto ours = [&](u64 time) { return time ? time + offset_ : 0; };
     Arrival& arrival = batch_[count_++];
-    arrival = {{kind, name, device, stream, u32(raw.internal), 0, ours(raw.start), ours(raw.end)}};
+    Record& record = arrival.record;  // field by field, since clearing and copying a whole one took longer
+    record.kind = kind, record.name = name, record.device = device, record.stream = stream;
+    record.correlation = raw.internal, record.start = ours(raw.start), record.end = ours(raw.end);
+    record.graph = 0, record.bytes = 0, arrival.dispatch = 0;
     std::memcpy(&arrival.ticket, &raw.external, sizeof arrival.ticket);
     return arrival;
   }
 
   void add_kernel(const KernelRecord& raw) {
-    code::Kernel& kernel = kernels_[raw.kernel];
-    if (!kernel.name) kernel = code::kernel(raw.kernel);
-    Arrival& arrival = next(raw.common, WorkKind::kKernel, kernel.name, ordinal_of(raw.agent).value_or(0), raw.queue);
+    auto& [kernel, device] = kernels_[{raw.kernel, raw.agent}];
+    if (!kernel.name) kernel = code::kernel(raw.kernel), device = ordinal_of(raw.agent).value_or(0);
+    Arrival& arrival = next(raw.common, WorkKind::kKernel, kernel.name, device, raw.queue);
     arrival.dispatch = raw.dispatch;
     LaunchShape& shape = arrival.record.shape;
     for (int axis = 0; axis < 3; axis++) {
@@ -73,8 +77,8 @@ class Reader {
 
   const std::map<u64, u32>& ordinals_ = agents::ordinals();
   const u64 offset_ = clock_offset;
-  FlatMap<u64, code::Kernel> kernels_;
-  Arrival batch_[256];
+  FlatMap<std::array<u64, 2>, std::pair<code::Kernel, u32>> kernels_;  // with its device, by its id and agent
+  Arrival batch_[256] = {};
   size_t count_ = 0;
 };
 

@@ -38,7 +38,12 @@ struct Inside {
   u32 kernels, copies;  // the requests so far
   u32 group, batch, members;
 };
-thread_local Inside inside{};
+
+// Each use of a thread_local is a call in a shared library, and the compiler would make it again and again.
+[[gnu::noinline]] Inside& inside() {
+  thread_local Inside own{};
+  return own;
+}
 
 bool has_failed(const HipCall& call) { return call.size == sizeof call && call.result; }
 
@@ -50,7 +55,8 @@ void add_wait(PathId path, u64 time) {
 
 void enter_launch(Watched call) {
   Thread& thread = threads::current();
-  Launch launch;
+  Inside& in = inside() = {call, true};
+  Launch& launch = in.launch;
   if (!thread.muted) launch.audience = flags.audience.load(std::memory_order_relaxed);
   if (launch.audience != phases::kNobody || is(captures::any_open)) {
     const PathId label = call.role == Role::kKernel ? std::exchange(thread.label, paths::kRoot) : paths::kRoot;
@@ -58,7 +64,7 @@ void enter_launch(Watched call) {
     launch.path = place.path, launch.followed = place.followed;
   }
   const bool is_timed = call.role == Role::kAsyncCopy || call.role == Role::kBlockingCopy || is(flags.tracing);
-  inside = {call, true, launch, is_timed && launch.audience != phases::kNobody ? now() : 0};
+  if (is_timed && launch.audience != phases::kNobody) in.start = now();
 }
 
 std::shared_ptr<const Captured> if_it_matches(std::shared_ptr<const Captured> captured, u32 records) {
@@ -100,7 +106,7 @@ void add_times(const Inside& ended, u64 correlation) {
 }
 
 void exit_launch(const CallbackRecord& record) {
-  Inside& in = inside;
+  Inside& in = inside();
   const Role role = in.call.role;
   if (role == Role::kNone) return;  // we began to listen in mid-call
   if (in.kernels && !in.members && !in.start && role == Role::kKernel) return void(in.call.role = Role::kNone);
@@ -163,15 +169,16 @@ Launch outside_calls() {
   Launch launch{thread.muted ? phases::kNobody : flags.audience.load(std::memory_order_relaxed)};
   launch.path = thread.position.load(std::memory_order_relaxed).path;
   if (launch.path != paths::kRoot || &thread == threads::leader) return launch;
-  if (!inside.uses_hip) return ledger::stray(), Launch{launch.audience, paths::kUnattributed};
+  if (!inside().uses_hip) return ledger::stray(), Launch{launch.audience, paths::kUnattributed};
   if (const Thread* leader = threads::leader_of(thread)) launch.path = leader->position.load().path;
   launch.followed = launch.path != paths::kRoot;
   return launch;
 }
 
 Ticket ticket_for(bool is_kernel) {
-  Inside& in = inside;
-  const Launch launch = in.call.role == Role::kNone ? outside_calls() : in.launch;
+  Inside& in = inside();
+  if (in.call.role == Role::kNone) in.launch = outside_calls();
+  const Launch& launch = in.launch;
   (is_kernel ? in.kernels : in.copies)++;
   const bool stands_for_transfer = is_kernel && in.call.transfer != Transfer::kUnknown && in.call.role != Role::kNone;
   if (launch.audience == phases::kNobody || (in.call.role != Role::kGraph && !stands_for_transfer))

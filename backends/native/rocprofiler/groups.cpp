@@ -20,33 +20,32 @@ std::atomic<u32> last_id{0};
 // Holds device_lock for as long as it lives.
 class Sorter {
  public:
-  void take(const Arrival& arrival) {
+  void take(Arrival& arrival) {
     const Ticket& ticket = arrival.ticket;
-    if (!ticket.is_ours) return add(arrival.record, arrival.dispatch, {});
+    if (!ticket.is_ours) return add(arrival, {nullptr, kNotCaptured});
     if (ticket.is_in_group) return take_member(arrival);
     const Launch launch{tally_.take(ticket.batch), ticket.path, 0, false, bool(ticket.followed)};
     const bool is_unknown = launch.path == paths::kUnattributed && launch.audience != phases::kNobody;
-    add(arrival.record, arrival.dispatch, is_unknown ? graphs::Origin{} : graphs::Origin{launch});
+    add(arrival, {is_unknown ? nullptr : &launch, kNotCaptured});
   }
 
  private:
-  void take_member(const Arrival& arrival) {
+  void take_member(Arrival& arrival) {
     const u32 id = arrival.ticket.batch, place = arrival.ticket.path;
     if (!entry_ || id != id_) entry_ = &entries[id_ = id];
     if (!entry_->group) return entry_->early.push_back(arrival);
-    const Group& group = *entry_->group;
-    graphs::Origin origin{group.launch, group.captured ? group.captured->nodes.at(place) : kNotCaptured};
-    origin.launch->audience = tally_.take(group.batch);
-    Record record = arrival.record;
+    Group& group = *entry_->group;
+    group.launch.audience = tally_.take(group.batch);
+    Record& record = arrival.record;
     record.graph = group.is_replay;
     if (group.name) record.kind = group.kind, record.name = group.name, record.bytes = place ? 0 : group.bytes;
-    add(record, arrival.dispatch, origin);
+    add(arrival, {&group.launch, group.captured ? group.captured->nodes.at(place) : kNotCaptured});
     if (++entry_->taken == group.size) entries.erase(id), entry_ = nullptr;
   }
 
-  void add(const Record& record, u64 dispatch, const graphs::Origin& origin) {
-    fold_.add(record, origin);
-    if (dispatch && phases::is(sampling::is_on)) sampling::dispatched(dispatch, record, origin);
+  void add(const Arrival& arrival, graphs::Placed origin) {
+    fold_.add(arrival.record, origin);
+    if (phases::is(sampling::is_on) && arrival.dispatch) sampling::dispatched(arrival.dispatch, arrival.record, origin);
   }
 
   Fold fold_;
@@ -64,10 +63,10 @@ void ended(u32 id, Group group) {
   Sorter sorter;
   Entry& entry = entries[id];
   entry.group = std::move(group);
-  for (const Arrival& arrival : std::exchange(entry.early, {})) sorter.take(arrival);
+  for (Arrival& arrival : std::exchange(entry.early, {})) sorter.take(arrival);
 }
 
-void take(const Arrival* arrivals, size_t count) {
+void take(Arrival* arrivals, size_t count) {
   Sorter sorter;
   for (size_t i = 0; i < count; i++) sorter.take(arrivals[i]);
 }

@@ -33,7 +33,7 @@ u32 new_id();
 void ended(u32 id, Group group);
 
 // Adds any records to the sums, now or when their group has ended.
-void take(const Arrival* arrivals, size_t count);
+void take(Arrival* arrivals, size_t count);
 
 void reset();
 

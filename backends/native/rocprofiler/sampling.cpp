@@ -197,9 +197,9 @@ void flush() {
   if (is_on && state.any_samples) api.flush_buffer(state.buffer);
 }
 
-void dispatched(u64 id, const Record& record, const graphs::Origin& origin) {
+void dispatched(u64 id, const Record& record, graphs::Placed origin) {
   check_device(record.device);
-  const auto& launch = origin.launch;
+  const Launch* launch = origin.launch;
   const Dispatch& dispatch = state.dispatches[id] = {
       launch ? std::optional(launch->audience) : std::nullopt, launch ? launch->path : paths::kUnattributed,
       record.kind == WorkKind::kKernel && is_wanted(record.name) ? record.name : names::kNone, record.device,

@@ -19,7 +19,7 @@ void stop();
 void flush();
 
 // Needs device_lock.
-void dispatched(u64 dispatch, const Record& record, const graphs::Origin& origin);
+void dispatched(u64 dispatch, const Record& record, graphs::Placed origin);
 
 // Samples whose kernel has brought no record by now count as dropped.
 void give_up();
