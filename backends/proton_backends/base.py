@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from .device import Device
 from .errors import BackendError
 
 
@@ -68,6 +69,9 @@ class Backend:
     def explain_missing_records(self) -> str:
         """What to tell a user whose launches were seen, but brought no record."""
         return "`proton-py doctor` checks the set-up"
+
+    def device(self) -> Device:
+        return Device()
 
     def checks(self) -> Iterator[Check]:
         return iter(())

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from proton_backends import _native
+from proton_backends.device import Facts
 
 from ..errors import BackendError
 from ..model import Node, Profile
@@ -14,7 +15,6 @@ from ..recording import registry
 from ..recording.options import Options
 from ..rules import COUNT, TIME
 from ..scopes import scope
-from .devices import Facts
 
 _HARMLESS_LOSSES = ("unattributed_records", "overflowed_scopes")  # they move time within the tree, and lose none
 _WINDOW = "[bench window {}]"

@@ -10,10 +10,11 @@ import contextlib
 import math
 from collections.abc import Iterator, Sequence
 
+from proton_backends.device import Facts
+
 from .. import specs
 from ..formats.nvbench import Json, summary
 from . import spread
-from .devices import Facts
 from .measurement import Measurement
 from .problems import Work
 from .timing import OURS
@@ -22,7 +23,7 @@ from .timing import OURS
 def device_json(index: int, device_type: str, facts: Facts) -> Json:
     get = facts.get
     known = {
-        "sm_version": int(get("arch", 0)) * 10 if device_type == "CUDA" else None,
+        "sm_version": int(arch) * 10 if (arch := str(get("arch"))).isdecimal() else None,
         "sm_default_clock_rate": (get("clock_rate") or 0) * 1000,
         "number_of_sms": get("num_sms"),
         "global_memory_bus_peak_clock_rate": (get("memory_clock_rate") or 0) * 1000,

@@ -12,12 +12,13 @@ from array import array
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from proton_backends.device import Device
+
 from ..errors import BackendError, ProtonError, UsageError
 from ..formats import nvbench
 from ..formats.nvbench import Json
 from . import nvbench_method, summaries, tensilelite_method
 from .axes import Axis
-from .devices import Device
 from .measurement import Field, Measurement, Skipped
 from .problems import REPEAT, Benchmark, Call, Problem, Work
 from .results import BenchmarkResult

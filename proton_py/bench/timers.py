@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import proton_backends
 from proton_backends import telemetry
+from proton_backends.device import Device, Facts
 
 from ..errors import BackendError, UsageError, say_once
 from ..recording.options import is_disabled
-from .devices import DEVICES, Device, Facts
 from .recorder import Kernels, Recorder, unrecorded
 from .settings import Settings
 
@@ -46,7 +46,7 @@ class Timer:
             say_once("the environment switches profiling off, so the host's clock is the timer")
         self.settings, self.backend = settings, backend.name
         self.host = Device()
-        self.device = DEVICES[backend.device_type]() if backend.on_device else self.host
+        self.device = backend.device() if backend.on_device else self.host
         self.recorder = Recorder(backend.name) if wants_records and not is_disabled() else None
         self._facts: dict[int | None, Facts] = {}
         self._sensors: dict[int, telemetry.Sensor | None] = {}

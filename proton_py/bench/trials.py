@@ -139,7 +139,7 @@ class _Trials:
 def _header(task: Task, space: Space, timer: Timer, arguments: Sequence[Any]) -> Json:
     gpu = None if timer.device is timer.host else timer.device.current() or 0
     facts = timer.facts(gpu)
-    arch = f"sm_{facts['arch']}" if timer.device.type == "CUDA" else facts["arch"].partition(":")[0]
+    arch = timer.device.target(facts)
     shapes = [tuple(map(int, value.shape)) for value in arguments if isinstance(getattr(value, "shape", None), tuple)]
     flush = timer.settings.flush
     return {

@@ -11,6 +11,7 @@ from .. import _native
 from ..base import Backend, Check, Sampling
 from ..errors import BackendError
 from . import calls, libraries, rivals
+from .device import Cuda
 
 TAKEN = 39  # CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED
 SAMPLING_REMEDY = (
@@ -71,6 +72,9 @@ class Cupti(Backend):
 
     def explain_missing_records(self) -> str:
         return f"CUPTI must be as new as the GPU, and this is {libraries.cupti()}; `proton-py doctor` checks the set-up"
+
+    def device(self) -> Cuda:
+        return Cuda()
 
     def checks(self) -> Iterator[Check]:
         from .checks import run

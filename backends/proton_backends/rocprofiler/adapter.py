@@ -10,6 +10,7 @@ from .. import _native
 from ..base import Backend, Check, Sampling
 from ..errors import BackendError
 from . import calls, libraries
+from .device import Hip
 
 _LOCKED = 16  # ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED
 _JOINS_LATE_FROM = (1, 3, 0)  # before, the queues that exist already bring no records, and nothing says so
@@ -95,6 +96,9 @@ class Rocprofiler(Backend):
             return f"HIP was loaded before the profiler started; {_START_EARLIER}"
         hip = libraries.mapped("libamdhip64")
         return f"its HIP ({hip}) may not report to {libraries.sdk()}; take both from one ROCm 7 or one PyTorch"
+
+    def device(self) -> Hip:
+        return Hip()
 
     def checks(self) -> Iterator[Check]:
         from .checks import run

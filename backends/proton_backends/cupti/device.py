@@ -1,63 +1,17 @@
-"""What a timer needs of a device beside its records: waiting for it, emptying its cache, and its facts.
-
-Nothing here makes a CUDA context on a GPU that the measured code has not used.
-"""
+"""NVIDIA GPUs for a benchmark's timer. It makes no context on a GPU that the measured code has not used."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
-import glob
-import os
 import re
 from collections.abc import Iterator
 from ctypes import byref, c_int, c_size_t, c_void_p
 from typing import Any
 
+from ..device import Device, Facts
 from ..errors import BackendError
-
-Facts = dict[str, Any]
-"""As in `Profile.devices`."""
-
-
-class Device:
-    """The host. A subclass stands for all GPUs of one vendor."""
-
-    type = "CPU"
-
-    def __init__(self) -> None:
-        self._scratch = bytearray()
-
-    def current(self) -> int | None:
-        """The GPU that this thread works on, or None if the process uses none."""
-        return None
-
-    def refresh(self) -> None:
-        """Looks again for the GPUs in use."""
-
-    def synchronize(self) -> None:
-        """Waits for every GPU in use. Raises BackendError if one has failed."""
-
-    def flush(self) -> None:
-        self._scratch = self._scratch or bytearray(_host_cache_bytes())
-        ctypes.memset((ctypes.c_char * len(self._scratch)).from_buffer(self._scratch), 0, len(self._scratch))
-
-    def facts(self, index: int) -> Facts:
-        model = None
-        with contextlib.suppress(OSError), open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
-            model = re.search(r"^model name\s*:\s*(.+)", file.read(4096), re.MULTILINE)
-        return {"name": model[1] if model else "CPU", "arch": os.uname().machine}
-
-    def close(self) -> None:
-        pass
-
-
-def _host_cache_bytes() -> int:
-    sizes = []
-    for path in glob.glob("/sys/devices/system/cpu/cpu0/cache/index*/size"):
-        with contextlib.suppress(OSError, ValueError), open(path, encoding="ascii") as file:
-            sizes.append(int(file.read().strip().removesuffix("K")) << 10)
-    return max(sizes, default=64 << 20)
+from .libraries import driver
 
 
 class Cuda(Device):
@@ -66,8 +20,6 @@ class Cuda(Device):
     _MAJOR, _MINOR = 75, 76
 
     def __init__(self) -> None:
-        from proton_backends.cupti.libraries import driver
-
         self._driver = driver()
         self._primaries: dict[int, int] = {}  # the contexts that we hold, by device
         self._buffers: dict[int, tuple[c_void_p, int]] = {}  # by context
@@ -141,6 +93,9 @@ class Cuda(Device):
             **{fact: self._number("cuDeviceGetAttribute", key, index) for fact, key in self._ATTRIBUTES},
         }
 
+    def target(self, facts: Facts) -> str:
+        return f"sm_{facts['arch']}"
+
     def close(self) -> None:
         while self._buffers:
             context, (buffer, _) = self._buffers.popitem()
@@ -148,60 +103,3 @@ class Cuda(Device):
                 self._driver.cuMemFree_v2(buffer)
         while self._primaries:
             self._driver.cuDevicePrimaryCtxRelease_v2(self._primaries.popitem()[0])
-
-
-class Hip(Device):
-    """HIP cannot say which devices are in use. Once it is loaded, the current one counts as that, and no other."""
-
-    type = "HIP"
-    _CACHE_BYTES = 256 << 20  # the Infinity Cache of an MI300, which lies behind L2
-
-    def __init__(self) -> None:
-        self._runtime: ctypes.CDLL | None = None
-        self._buffers: dict[int | None, c_void_p] = {}
-
-    def _call(self, function: str, *arguments: Any) -> None:
-        if status := getattr(self._runtime, function)(*arguments):
-            raise BackendError(f"{function} gave HIP's error {status}")
-
-    def refresh(self) -> None:
-        from proton_backends.rocprofiler.libraries import mapped
-
-        if not self._runtime and (path := mapped("libamdhip64")):  # a second copy would know nothing of the job's work
-            self._runtime = ctypes.CDLL(path)
-
-    def current(self) -> int | None:
-        self.refresh()
-        if not self._runtime:
-            return None
-        self._call("hipGetDevice", byref(index := c_int()))
-        return index.value
-
-    def synchronize(self) -> None:
-        if self._runtime:
-            self._call("hipDeviceSynchronize")
-
-    def flush(self) -> None:
-        if (index := self.current()) is None:
-            return
-        if index not in self._buffers:
-            self._call("hipMalloc", byref(buffer := c_void_p()), c_size_t(self._CACHE_BYTES))
-            self._buffers[index] = buffer
-        self._call("hipMemsetAsync", self._buffers[index], 0, c_size_t(self._CACHE_BYTES), None)
-
-    def facts(self, index: int) -> Facts:
-        """The record starts with the name, and holds the architecture. The collector's records bring the rest."""
-        self.refresh()
-        if not self._runtime:
-            raise BackendError('HIP is not loaded; import the GPU\'s framework first, or use backend="cpu"')
-        record = ctypes.create_string_buffer(8192)
-        self._call("hipGetDevicePropertiesR0600", record, index)
-        arch = re.search(rb"gfx\w+", record.raw)
-        return {"name": record.value.decode(errors="replace"), "arch": arch[0].decode() if arch else "hip"}
-
-    def close(self) -> None:
-        while self._runtime and self._buffers:
-            self._runtime.hipFree(self._buffers.popitem()[1])
-
-
-DEVICES: dict[str, type[Device]] = {kind.type: kind for kind in (Device, Cuda, Hip)}
