@@ -13,8 +13,8 @@ from proton_backends import _native
 
 from ...merging.ranks import WAIT
 from . import graphs, presence
-from .patches import give_up, is_tracing, shielded, uncompiled
-from .places import OUTSIDE, Cursor, Place, next_node, threads
+from .patches import is_tracing, shielded, uncompiled
+from .places import OUTSIDE, Cursor, Place, go_to, next_node, threads
 
 BACKWARD = "<backward>"
 
@@ -42,26 +42,21 @@ class Pass:
         cursor = self._caller
         self._scope.__enter__()
         cursor.place, cursor.scopes, cursor.backward = OUTSIDE, [], self
-        cursor.move(OUTSIDE)
+        go_to(OUTSIDE)
 
-    def arrive(self, place: Place, _gradients: object) -> None:
-        try:  # as `shielded` does, without its call
-            cursor = threads.cursor
-            if cursor.backward is not self or not self._has_begun:
-                self._join(cursor)
-            cursor.move(place)
-        except Exception as error:
-            give_up(error)
+    def enlist(self, cursor: Cursor) -> None:
+        """Called on a thread of the engine as it comes to the first of our nodes."""
+        cursor.release()
+        cursor.backward = self
+        self._helpers.setdefault(cursor, next_node())
+        _native.follow(self._thread)
 
-    def _join(self, cursor: Cursor) -> None:
-        if cursor.backward is not self:
-            cursor.release()
-            cursor.backward = self
-            self._helpers.setdefault(cursor, next_node())
-            _native.follow(self._thread)
+    @shielded
+    def at_output(self, place: Place, _gradients: object) -> None:
         if not self._has_begun:
             self._has_begun = True
             _at_end_of_pass(self._after_nodes)  # ahead of the callbacks that the job's own hooks will add
+        go_to(place, self)
 
     @shielded
     def _after_nodes(self) -> None:
@@ -81,7 +76,7 @@ class Pass:
         self._stop_waiting()
         self._leave_modules()
         cursor.place, cursor.scopes, cursor.backward = self._before
-        cursor.move(cursor.place)
+        go_to(cursor.place)
         self._scope.__exit__()
         for helper, first_number in self._helpers.items():
             if older_nodes:
@@ -101,9 +96,6 @@ class Pass:
             self._wait = None
 
 
-uncompiled(Pass.arrive, with_callees=True)
-
-
 class _Call:
     """One call into the engine. A reentrant checkpoint makes one inside another, which goes on with the same pass."""
 
@@ -113,8 +105,14 @@ class _Call:
         self._is_nested = cursor.backward is not None and torch._C._current_graph_task_id() != -1
         self._pass: Pass = cursor.backward if self._is_nested else Pass(cursor)
         graph = graphs.Graph(() if _is_compiled_autograd() else outputs, cursor)
-        arrive = self._pass.arrive
-        self._handles = [node.register_prehook(functools.partial(arrive, at)) for node, at in graph.entries.items()]
+        self._handles = [
+            node.register_prehook(
+                functools.partial(self._pass.at_output, place)
+                if node in graph.outputs
+                else functools.partial(go_to, place, self._pass)
+            )
+            for node, place in graph.entries.items()
+        ]
         self._oldest_mark, self._nodes = graph.oldest_mark, graph.stretches if makes_graph else None
         self._had_operators = presence.enter(True)
         if not self._is_nested:  # last, so that Ctrl-C during the walk leaves nothing open
@@ -125,7 +123,7 @@ class _Call:
         for handle in self._handles:
             handle.remove()
         if self._is_nested:
-            self._cursor.move(self._place)
+            go_to(self._place)
         else:
             self._pass.end(results, self._nodes)
             self._cursor.forget(self._oldest_mark)
@@ -160,25 +158,25 @@ def around_engine(run: Callable[..., Any], outputs: Any, /, *args: Any, **kwargs
 
 
 @shielded
-def _go_to(place: Place | None) -> Place | None:
+def _visit(place: Place | None) -> Place | None:
     """Returns where the thread was. Only in a backward pass does it go anywhere."""
     cursor = threads.cursor
     before = cursor.place
     if place and cursor.backward:
-        cursor.move(place)
+        go_to(place)
     return before
 
 
 def around_checkpoint(init: Callable[..., None], frame: Any, recompute: Any, /, *args: Any, **kwargs: Any) -> None:
     """Without reentry, the first node that misses a tensor has the whole region recomputed, wherever that node is."""
-    place = _go_to(None)
+    place = _visit(None)
 
     @uncompiled
     def recompute_in_place(*inputs: Any) -> Any:
-        before = _go_to(place)
+        before = _visit(place)
         try:
             return recompute(*inputs)
         finally:
-            _go_to(before)
+            _visit(before)
 
     init(frame, recompute_in_place, *args, **kwargs)

@@ -30,7 +30,8 @@ class Graph:
         self.entries: dict[Any, Place] = {}
         self.stretches: dict[Any, Any] = {}
         stretches, entries = self.stretches, self.entries
-        pending: list[tuple[Any, Any]] = [([(_node_of(output), 0) for output in outputs], None)]
+        self.outputs = set(map(_node_of, outputs))
+        pending: list[tuple[Any, Any]] = [([(node, 0) for node in self.outputs], None)]
         stretch: Any
         for edges, above in pending:
             for node, _ in edges:

@@ -16,7 +16,7 @@ from ...merging.ranks import WAIT
 from . import backward, graphs, presence
 from .backward import State
 from .patches import Patch, Wrap, around, give_up, is_tracing, shielded, uncompiled
-from .places import OUTSIDE, Cursor, Place, next_node, threads
+from .places import OUTSIDE, Cursor, Place, go_to, next_node, threads
 
 LOADER = "DataLoader.next"
 
@@ -32,7 +32,8 @@ def _wrap_call(original: Callable[..., Any], is_on: list[bool]) -> Callable[...,
         if above is OUTSIDE or (place := above.children.get(id(module))) is None:
             return _first_or_outermost(original, module, args, kwargs)
         try:
-            cursor.descend(place)
+            cursor.scopes.append(place.scope.__enter__())
+            cursor.place = cursor.marks[next_node()] = place
         except Exception as error:
             give_up(error)
         try:
@@ -70,13 +71,14 @@ def _enter(module: Any) -> tuple[Cursor, Place, _Outermost | None] | None:
         place = Place(above, module)
         State.has_data_parallel |= isinstance(module, torch.nn.parallel.DistributedDataParallel)
     outermost = (presence.enter(True), next_node()) if above is OUTSIDE and cursor.backward is None else None
-    cursor.descend(place)
+    cursor.scopes.append(place.scope.__enter__())
+    cursor.place = cursor.marks[next_node()] = place
     return cursor, above, outermost
 
 
 @shielded
 def _leave(cursor: Cursor, above: Place, outermost: _Outermost | None, inputs: Any, output: Any) -> None:
-    cursor.move(above)
+    go_to(above)
     if outermost:
         had_operators, first_number = outermost
         presence.leave(had_operators)

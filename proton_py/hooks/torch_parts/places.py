@@ -12,6 +12,8 @@ import torch
 
 from proton_backends._native import Scope, scope
 
+from .patches import give_up, uncompiled
+
 CLASS = "class"
 
 next_node = torch.autograd._get_sequence_nr
@@ -80,22 +82,6 @@ class Cursor:
         self.marks: dict[int, Place] = {}  # the latest ones; `sort` moves them to the two columns
         self.numbers, self.places = array("Q", [0]), [OUTSIDE]
 
-    def descend(self, place: Place) -> None:
-        self.scopes.append(place.scope.__enter__())
-        self.place = self.marks[next_node()] = place
-
-    def move(self, place: Place) -> None:
-        old, new, scopes = self.place.path, place.path, self.scopes
-        shared = len(old)
-        while shared > len(new) or (shared and old[shared - 1] is not new[shared - 1]):
-            shared -= 1
-            scopes.pop().__exit__()
-        self.place = self.marks[next_node()] = place
-        for inner in new[shared:]:
-            if inner.visitor is not self:  # another thread can close a scope only if no other entry shares the object
-                inner.visitor, inner.backward_scope = self, scope(inner.scope.name, inner.scope.metrics)
-            scopes.append(inner.backward_scope.__enter__())
-
     def sort(self) -> None:
         """Makes the marks ready to be searched."""
         marks, self.marks = self.marks, {}
@@ -126,3 +112,28 @@ class _Threads(threading.local):
 
 
 threads = _Threads()
+
+
+def go_to(place: Place, backward: Any = None, _gradients: object = None) -> None:
+    """Moves this thread. It is also the hook of a backward pass's nodes, where each further call would be felt."""
+    try:
+        cursor = threads.cursor
+        if backward is not None and cursor.backward is not backward:
+            backward.enlist(cursor)
+        old, new, scopes = cursor.place.path, place.path, cursor.scopes
+        shared, depth = len(old), len(new)
+        while shared > depth or (shared and old[shared - 1] is not new[shared - 1]):
+            shared -= 1
+            scopes.pop().__exit__()
+        cursor.place = cursor.marks[next_node()] = place
+        while shared < depth:
+            inner = new[shared]
+            if inner.visitor is not cursor:  # another thread can close a scope only if no other entry shares the object
+                inner.visitor, inner.backward_scope = cursor, scope(inner.scope.name, inner.scope.metrics)
+            scopes.append(inner.backward_scope.__enter__())
+            shared += 1
+    except Exception as error:
+        give_up(error)
+
+
+uncompiled(go_to, with_callees=True)
