@@ -1,7 +1,9 @@
 """Trains a small Hugging Face GPT-2 on random tokens. It has no profiler code, and downloads nothing.
 
-pip install transformers
-proton-py -k torch.ops --steps 2:12 examples/gpt2.py
+To profile it:
+
+    pip install transformers
+    proton-py -k torch.ops --steps 2:12 examples/gpt2.py
 """
 
 import torch
