@@ -111,7 +111,7 @@ def check_facts(run: Any, busy_ns: Any, losses: Any) -> None:
                 raise damaged("a process's device", device)
     for counts in (losses, *(by_id for _, by_id in members(busy_ns, "the busy time"))):
         for key, count in members(counts, "a table of losses or busy times"):
-            if type(count) not in (int, float) or not math.isfinite(count):
+            if type(count) not in (int, float):
                 raise damaged(f"the loss or busy time {reprlib.repr(key)}", count)
 
 
@@ -123,6 +123,5 @@ def members(value: Any, what: str) -> Iterable[tuple[str, Any]]:
 
 def _check_members(facts: Any, what: str, types: Mapping[str, frozenset[object]]) -> None:
     for key, value in members(facts, what):
-        wrong = type(value) not in types.get(key, _ANY_VALUE | {dict, bool})
-        if wrong or (type(value) is float and not math.isfinite(value)):
+        if key in types and type(value) not in types[key]:
             raise damaged(f"{reprlib.repr(key)} of {what}", value)

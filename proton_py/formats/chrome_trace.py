@@ -10,6 +10,7 @@ import io
 import json
 import os
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from ..errors import ProfileError, UsageError
@@ -26,7 +27,8 @@ _encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
 
 
 def write(profile: Profile, file: BinaryIO, metric: str | None = None) -> None:
-    _write(_summed_events(profile, metric), profile, file)
+    events = _summed_events(profile, metric)
+    _write(chain([next(events)], events), profile, file)  # a refusal comes before any output
 
 
 def write_timeline(timeline: Timeline, profile: Profile, file: BinaryIO) -> None:

@@ -31,7 +31,9 @@ class Table:
                     self._names = names
                     self._reader = csv.reader(chain([line], lines), delimiter=delimiter, skipinitialspace=True)
                     return
-        raise ProfileError(f"it is not one of rocprofv3's CSV traces: it has no column {known.title()}")
+        raise ProfileError(
+            f"it is not one of rocprofv3's CSV traces: it has no column {known.title()}; open the original"
+        )
 
     def __iter__(self) -> Iterator[list[str]]:
         """Skips empty rows, comments and repeated headers."""

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from ..errors import ProfileError
-from .limits import MAX_TREE_DEPTH
+from .limits import MAX_TREE_DEPTH, too_deep
 from .source import cut_off
 
 MAX_NESTING = 2 * MAX_TREE_DEPTH + 8  # a node is an object in an array
@@ -83,7 +83,7 @@ def _loads_without_recursion(text: str) -> Any:
         if opens:
             stack.append(value)
             if len(stack) > MAX_NESTING:
-                raise ProfileError(f"it is deeper than the limit of {MAX_TREE_DEPTH:,} levels; record shorter paths")
+                raise too_deep()
             if peek() not in ("}", "]"):
                 continue
         while len(stack) > 1 and peek() == ("}" if isinstance(stack[-1], dict) else "]"):

@@ -23,6 +23,7 @@ _BY_START = (
     (rb"\x1f\x8b", "it is packed with gzip twice; gunzip it once"),
     (rb"version https://git-lfs", "it is a Git LFS pointer; fetch the file with `git lfs pull`"),
     (rb"(?i)\s*<(!doctype|html)", "it is an HTML page; open it in a browser, or download the raw profile"),
+    (rb"\s*(```|//|/\*)", "it starts with a code fence or a comment; remove the lines that an editor or a chat added"),
     (rb"(?s)\n[\x02-\x08]\x08", f"it looks like a pprof file, {_EXPORT}"),
     (
         rb'"?Name"?,"?Calls"?,"?TotalDurationNs|"?Node_Id"?,',

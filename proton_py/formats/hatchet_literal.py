@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import ProfileError
 from ..model import Profile
 from ..rules import BUILT_IN_RULES, Rule
-from . import checks
+from . import checks, free_form, limits
 from .hatchet import KEY, VERSION
 
 _KINDS = frozenset({"scope", "function", "op", "kernel", "memcpy", "memset", "line"})
@@ -28,12 +28,13 @@ def _to_profile(document: Any) -> Profile:
     root, devices = document[0], document[1] if len(document) > 1 and document[1] is not None else {}
     if type(devices) is dict and "frame" in devices:  # hatchet's own literals may have several roots
         root, devices = {"frame": {"name": "ROOT"}, "children": document}, {}
-    checks.check_devices(devices)
     header = dict(checks.members(root.get(KEY, {}), f"the {KEY!r} section"))
     if type(version := header.pop("version", VERSION)) is not int:
         raise checks.damaged("the format version", version)
     if version > VERSION:
         raise ProfileError(f"it has format version {version} and this release reads {VERSION}; upgrade proton-py")
+    devices = free_form.plain(devices, "the device section")
+    checks.check_devices(devices)
     parents, names, kinds, own, extras = _flatten(root)
     types = checks.column_types(own)
     if KEY in root:
@@ -47,9 +48,12 @@ def _to_profile(document: Any) -> Profile:
         kinds, rules = adopt(parents, names, own, types)
     checks.check_columns(own, names, types, rules)
     own[0] = {name: value for name, value in own[0].items() if value != 0 or rules[name] is not Rule.INCLUSIVE}
-    facts = {key: header.pop(key, {}) for key in ("run", "busy_ns", "losses")}
+    facts = free_form.plain({key: header.pop(key, {}) for key in ("run", "busy_ns", "losses")}, "the run")
     checks.check_facts(**facts)
     extras[0] = header
+    if any(extras.values()):
+        sections = free_form.plain(list(extras.values()), f"a node's {KEY!r} section")
+        extras = dict(zip(extras, sections, strict=True))
     return Profile(
         parents=parents, names=names, kinds=kinds, own=own, rules=rules, devices=devices, extras=extras, **facts
     )
@@ -82,6 +86,8 @@ def _flatten(root: Any) -> tuple[list[int], list[str], list[Any], list[dict[str,
             if children:
                 if type(children) is not list:
                     raise checks.damaged(f"the children of {name[:60]!r}", children)
+                if len(stack) > limits.MAX_TREE_DEPTH:
+                    raise limits.too_deep()
                 stack.append((iter(children), len(parents) - 1))
                 break
         else:

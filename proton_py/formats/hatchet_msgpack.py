@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 
 def write(profile: Profile, file: BinaryIO) -> None:
-    packer = optional("msgpack", "msgpack").Packer(unicode_errors="backslashreplace")
+    # `default` gets the integers past 64 bits, which a merge can make of facts.
+    packer = optional("msgpack", "msgpack").Packer(default=float, unicode_errors="backslashreplace")
     children = Counter(profile._parents)
     file.write(packer.pack_array_header(2))
     for index, head in enumerate(heads(profile)):  # in preorder, a node's children follow its array's header
@@ -31,7 +32,7 @@ def read(source: Source) -> Profile:
 
 def loads(data: bytes) -> Any:
     """Parses the file node by node, because msgpack refuses deep nesting. Raises ValueError if it is damaged."""
-    from .limits import MAX_TREE_DEPTH
+    from .limits import MAX_TREE_DEPTH, too_deep
     from .source import cut_off
 
     msgpack = optional("msgpack", "msgpack")
@@ -49,7 +50,7 @@ def loads(data: bytes) -> Any:
                 node["children"].append({})
                 stack.append([node["children"][-1], unpacker.read_map_header(), 0])
                 if len(stack) > MAX_TREE_DEPTH + 1:
-                    raise ValueError(f"the tree is deeper than the limit of {MAX_TREE_DEPTH:,} levels")
+                    raise too_deep()
             elif keys:
                 top[1] -= 1
                 if (key := unpacker.unpack()) == "children":
@@ -58,7 +59,12 @@ def loads(data: bytes) -> Any:
                     node[key] = unpacker.unpack()
             else:
                 stack.pop()
-        return [root, *(unpacker.unpack() for _ in range(parts - 1))]
+        document = [root, *(unpacker.unpack() for _ in range(parts - 1))]
+        if data[unpacker.tell() :].strip():
+            raise ValueError("more data follows its end")
+        return document
+    except ProfileError:
+        raise
     except msgpack.OutOfData as error:
         raise cut_off("MessagePack") from error
     except (msgpack.UnpackException, AttributeError, TypeError, ValueError) as error:

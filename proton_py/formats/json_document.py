@@ -6,9 +6,10 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from ..errors import ProfileError
-from . import foreign
+from . import deep_json, foreign, free_form, limits
 from .progress import Progress
 from .source import Source
 
@@ -20,6 +21,11 @@ def head_of(path: str) -> bytes:
     with contextlib.suppress(OSError, ProfileError), Source(path, Progress()) as source:
         return source.head
     return b""
+
+
+def parse(text: str) -> Any:
+    free_form.check(document := deep_json.loads(text), "its JSON")
+    return document
 
 
 @contextlib.contextmanager
@@ -35,6 +41,8 @@ def opened(path: str, what: str) -> Iterator[str]:
         yield text
     except ProfileError as error:
         raise ProfileError(f"cannot read {path}: {error}") from error
+    except MemoryError:
+        raise ProfileError(f"cannot read {path}: {limits.OUT_OF_MEMORY}") from None
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else f"a field has the wrong type: {error}"
         raise ProfileError(f"cannot read {path}: it is damaged ({cause}); restore it, or measure again") from error

@@ -68,7 +68,7 @@ class JsonStream:
                     f"one value in it is larger than the limit of {limits.MAX_VALUE_CHARACTERS >> 20} MiB; "
                     "check that it is a profile"
                 )
-            if not self._fill(2 * held + 1):
+            if not self._fill(min(2 * held, limits.MAX_VALUE_CHARACTERS) + 1):
                 raise cut_off("JSON")
 
     def skip(self, depth: int = 0) -> None:

@@ -15,6 +15,7 @@ from ..model import ROOT, Profile
 from . import READERS, foreign, kineto_facts, module
 from .demangle import demangle
 from .json_stream import JsonStream
+from .kineto_facts import whole
 from .source import Source
 from .timeline import (
     API,
@@ -32,7 +33,6 @@ from .timeline import (
 # A float holds microseconds to the nanosecond only below 2^43.
 _PAST_FLOATS = re.compile(r'"ts": *(?:\d{14,}|[89]\d{12})\.')
 _PYTHON_FRAME = re.compile(r"(.*)\((\d+)\): (.*)", re.DOTALL)
-_WHOLE = re.compile(r"(-?[0-9]{1,19})(\.0*)?")
 _DIRECTION = re.compile(r"\b[HDAP]to[HDAP]\b")
 _ROCM_DIRECTIONS = {"CopyHostToDevice": "HtoD", "CopyDeviceToHost": "DtoH", "CopyDeviceToDevice": "DtoD"}
 _LAUNCHES_WORK_ITEMS = ("hipExtModuleLaunchKernel", "hipHccModuleLaunchKernel")
@@ -73,8 +73,8 @@ def _nanoseconds(microseconds: object) -> int | None:
     if type(microseconds) is float:
         if not math.isfinite(microseconds):
             return None
-        whole = int(microseconds)
-        return whole * 1000 + round((microseconds - whole) * 1000)
+        integral = int(microseconds)
+        return integral * 1000 + round((microseconds - integral) * 1000)
     if microseconds is None:
         return None
     if not isinstance(microseconds, Decimal | str) or (exact := Decimal(microseconds)).adjusted() > 20:
@@ -202,7 +202,7 @@ class _Events:
         if name.startswith("hip") and correlation != UNKNOWN:
             if name in _LAUNCHES_WORK_ITEMS and "grid" in args:
                 self._grids_of_work_items[correlation] = self._shape(args)
-            elif name.startswith("hipMem") and (size := _whole(args.get("bytes", args.get("size")))):
+            elif name.startswith("hipMem") and (size := whole(args.get("bytes", args.get("size")))):
                 self._copy_sizes[correlation] = min(size, 2**62)
 
     def _kernel(self, event: Event, start: int, end: int) -> None:
@@ -233,7 +233,7 @@ class _Events:
     def _work(self, event: Event, start: int, end: int, frame: int, shape: int, size: int) -> None:
         timeline, args = self._timeline, event.get("args") or _NO_ARGS
         if (label := args.get("device", args.get("device_id"))) is None:
-            label = _whole(event.get("pid")) or 0
+            label = whole(event.get("pid")) or 0
         device, stream = timeline.device_ids[str(_id(label))], timeline.streams[args.get("stream", event.get("tid"))]
         timeline.work.extend((start, end, frame, device, _correlation(args), stream, shape, size))
 
@@ -241,7 +241,7 @@ class _Events:
         grid, block = tuple(args.get("grid") or ()), tuple(args.get("block") or ())
         key = (grid, block, args.get("registers per thread"), args.get("shared memory"))
         if (shape := self._shapes.get(key)) is None:
-            registers, shared = map(_whole, key[2:])
+            registers, shared = map(whole, key[2:])
             shape = self._shapes[key] = self._timeline.shapes[Shape(_extent(grid), _extent(block), registers, shared)]
         return shape
 
@@ -265,29 +265,21 @@ def _text(name: Any) -> str:
     return name
 
 
-def _whole(value: object) -> int | None:
-    """Ids and sizes are numbers in some releases and text in others, and floats after a pass through pandas."""
-    if type(value) is int or value is None:
-        return value
-    found = _WHOLE.fullmatch(str(value))
-    return int(found[1]) if found else None
-
-
 def _id(value: object) -> int | str:
-    return str(value) if (number := _whole(value)) is None else number
+    return str(value) if (number := whole(value)) is None else number
 
 
 def _extent(sizes: tuple[Any, ...]) -> tuple[int, ...] | None:
-    extent = tuple(_whole(size) or 0 for size in sizes)
+    extent = tuple(whole(size) or 0 for size in sizes)
     return extent if len(extent) == 3 and min(extent) > 0 else None
 
 
 def _correlation(args: dict[str, Any]) -> int:
-    return _whole(args.get("correlation")) or UNKNOWN
+    return whole(args.get("correlation")) or UNKNOWN
 
 
 def _bytes(event: Event) -> int:
-    size = _whole((event.get("args") or _NO_ARGS).get("bytes"))
+    size = whole((event.get("args") or _NO_ARGS).get("bytes"))
     return UNKNOWN if size is None else size
 
 

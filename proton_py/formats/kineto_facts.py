@@ -9,8 +9,17 @@ from .timeline import API, Timeline
 
 _LOGS = ("INFO", "WARNING", "ERROR")
 KEYS = frozenset({"deviceProperties", "distributedInfo", "host_name", "roctracer_version", *_LOGS})
+_WHOLE = re.compile(r"(-?[0-9]{1,19})(\.0*)?")
 _STOPPED_EARLY = re.compile(r"stopped early\? = 1|Exceeded max GPU buffer count")
 _DROPPED = re.compile(r"Dropped (\d{1,18}) activity records")
+
+
+def whole(value: object) -> int | None:
+    """Ids and sizes are numbers in some releases and text in others, and floats after a pass through pandas."""
+    if type(value) is int or value is None:
+        return value
+    found = _WHOLE.fullmatch(str(value))
+    return int(found[1]) if found else None
 
 
 def describe(timeline: Timeline, top: dict[str, Any]) -> None:
@@ -21,8 +30,8 @@ def describe(timeline: Timeline, top: dict[str, Any]) -> None:
     _describe_devices(timeline, devices)
     distributed = top.get("distributedInfo")
     for key in ("rank", "world_size") if type(distributed) is dict else ():
-        if type(top["distributedInfo"].get(key)) is int:
-            timeline.run[key] = top["distributedInfo"][key]
+        if (number := whole(top["distributedInfo"].get(key))) is not None:
+            timeline.run[key] = number
     if type(top.get("host_name")) is str:
         timeline.run["host"] = top["host_name"]
     # Python threads that Kineto cannot identify are given to process 0.
@@ -51,9 +60,9 @@ def _name_the_vendor(timeline: Timeline, top: dict[str, Any], devices: list[dict
 def _describe_devices(timeline: Timeline, devices: list[dict[str, Any]]) -> None:
     is_amd = timeline.device_type == "HIP"
     facts = {
-        str(device.get("id")): {
+        str(whole(device.get("id"))): {
             "arch": _arch(device, is_amd),
-            "num_sms": device.get("numSms"),
+            "num_sms": whole(device.get("numSms")),
             "name": device.get("name"),
         }
         for device in devices
@@ -68,12 +77,12 @@ def _describe_devices(timeline: Timeline, devices: list[dict[str, Any]]) -> None
 
 
 def _arch(device: dict[str, Any], is_amd: bool) -> str | None:
-    major, minor = device.get("computeMajor"), device.get("computeMinor")
-    if type(major) is not int or type(minor) is not int:
+    major, minor = (whole(device.get(key)) for key in ("computeMajor", "computeMinor"))
+    if major is None or minor is None:
         return None
     if not is_amd:
         return str(10 * major + minor)
     # The last digit of a gfx name is not stored. The number of compute units tells the gfx90* parts apart.
     if (major, minor) == (9, 0):
-        return "gfx90a" if device.get("numSms") in (104, 110) else "gfx908" if device.get("numSms") == 120 else None
+        return {104: "gfx90a", 110: "gfx90a", 120: "gfx908"}.get(whole(device.get("numSms")) or 0)
     return {(9, 4): "gfx942", (9, 5): "gfx950"}.get((major, minor))

@@ -19,7 +19,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ..errors import ProfileError
-from . import deep_json, json_document, nvbench_2021
+from . import json_document, nvbench_2021
 from .atomic import replacing
 
 Json = dict[str, Any]
@@ -50,7 +50,7 @@ def holds_results(path: str) -> bool:
 
 def parse(text: str) -> Json:
     """The document in today's layout."""
-    document: Json = deep_json.loads(text)
+    document: Json = json_document.parse(text)
     if "benchmarks" not in document:
         raise ProfileError("it has no 'benchmarks'; give a file from `proton-py bench -o` or NVBench's --json")
     if not isinstance(document["benchmarks"], list):

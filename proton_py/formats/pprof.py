@@ -22,8 +22,11 @@ _DURATION_NANOS, _COMMENT, _DEFAULT_SAMPLE_TYPE = 10, 13, 14
 
 
 def write(profile: Profile, file: BinaryIO, metric: str | None = None) -> None:
+    fields = _fields(profile, metric)
+    first = next(fields)  # a refusal comes before any output
     with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed, io.BufferedWriter(packed, 1 << 20) as buffered:
-        buffered.writelines(_fields(profile, metric))
+        buffered.write(first)
+        buffered.writelines(fields)
 
 
 def _fields(profile: Profile, metric: str | None) -> Iterator[bytes]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import ProfileError
 from ..model import Profile
-from . import READERS, module
+from . import READERS, limits, module
 from .progress import Progress
 from .source import Source
 
@@ -59,7 +59,7 @@ def _reading(path: str) -> Iterator[Progress]:
     except ValueError as error:
         raise ProfileError(f"cannot read {path}: {error}") from error
     except MemoryError:
-        raise ProfileError(f"cannot read {path}: memory ran out; use a larger machine or a shorter run") from None
+        raise ProfileError(f"cannot read {path}: {limits.OUT_OF_MEMORY}") from None
     finally:
         progress.close()
         if collecting:

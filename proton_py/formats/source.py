@@ -15,6 +15,7 @@ from .progress import Progress
 
 CHUNK_BYTES = 1 << 20
 _HEAD_BYTES = 1 << 16
+_UNUSUAL_RATIO = 100
 _GZIP = b"\x1f\x8b"
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -51,7 +52,7 @@ class Source:
                 self._file = self._spool(self._chunks_of_pipe())
             self._size = os.fstat(self._file.fileno()).st_size
             self._packed = self._file.read(2) == _GZIP
-            head = next(self._chunks(_HEAD_BYTES), b"")
+            head = next(self._limited(_HEAD_BYTES, limits.MAX_STREAMED_BYTES), b"")
             self._encoding = _encoding_of(head)
             self.head = head if self._encoding == "utf-8" else head.decode(self._encoding, "ignore").encode()
             self._cleanup = self._cleanup.pop_all()
@@ -78,7 +79,23 @@ class Source:
         return (self._spool(self._chunks(CHUNK_BYTES)) if self._packed else self._file).name
 
     def _chunks(self, size: int, limit: int | None = None) -> Iterator[bytes]:
-        limit = limit or limits.MAX_STREAMED_BYTES
+        """A `limit` is that of a caller who keeps every chunk.
+
+        Parsing up to a limit can take minutes, and holding it all the memory. So gzip data that looks like passing
+        one is first unpacked to its end and thrown away.
+        """
+        total, is_known = 0, not self._packed
+        for chunk in self._limited(size, limit or limits.MAX_STREAMED_BYTES):
+            total, position = total + len(chunk), self._file.tell()
+            is_large = limit is not None and total > limits.GZIP_RATIO_FROM_BYTES
+            if not is_known and (is_large or total > _UNUSUAL_RATIO * position):
+                for _ in self._limited(CHUNK_BYTES, limit or limits.MAX_STREAMED_BYTES):
+                    pass
+                self._file.seek(position)
+                is_known = True
+            yield chunk
+
+    def _limited(self, size: int, limit: int) -> Iterator[bytes]:
         if self._size > limit:
             raise _too_large(limit)
         self._file.seek(0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from itertools import chain
 from typing import Any, BinaryIO
 
 from ..model import Profile
@@ -15,12 +16,14 @@ _encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
 
 
 def write(profile: Profile, file: BinaryIO, metric: str | None = None) -> None:
+    columns = weights.columns(profile, metric)
+    first = next(columns)  # a refusal comes before any output
     numbers: dict[tuple[str, str], int] = {}
     frames = [str(numbers.setdefault(key, len(numbers))) for key in zip(profile._names, profile._kinds, strict=True)]
     head = {"$schema": _SCHEMA, "exporter": "proton-py", "activeProfileIndex": 0}
     file.write(_encode(head | {"shared": {"frames": [_frame(*key) for key in numbers]}})[:-1].encode())
     file.write(b',"profiles":[')
-    for position, (name, column) in enumerate(weights.columns(profile, metric)):
+    for position, (name, column) in enumerate(chain([first], columns)):
         unit = _UNITS.get(unit_of(name), "none")
         facts = {"type": "sampled", "name": name if unit == "none" else without_unit(name), "unit": unit}
         drawn = [weight for weight in column if weight]

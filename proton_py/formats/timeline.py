@@ -93,8 +93,13 @@ class Timeline:
         self.device_facts[device] = {
             name: value
             for name, value in facts.items()
-            if value and type(value) is (str if name in ("arch", "name") else int)
+            if value and (type(value) is str if name in ("arch", "name") else is_whole(value))
         }
+
+
+def is_whole(value: object) -> bool:
+    """Whether it can be an id or a size."""
+    return type(value) is int and 0 <= value < 2**63
 
 
 def in_blocks(work_items: tuple[int, ...], block: tuple[int, ...]) -> tuple[int, ...] | None:

@@ -24,6 +24,7 @@ from ..rules import (
     TIME,
     Value,
 )
+from . import limits
 from .call_paths import CallPaths, Column
 from .progress import Progress
 from .timeline import (
@@ -38,10 +39,12 @@ from .timeline import (
     WORK_WIDTH,
     Shape,
     Timeline,
+    is_whole,
 )
 
 _SECOND = 10**9
 _LONGEST_NS = 2**52  # 52 days; a record that lasts longer has lost its start
+_LATEST_NS = 2**62  # the year 2116; the difference of two earlier times fits 64 bits
 _NOTABLE_SHARE = 0.001  # of the wall time
 
 
@@ -58,8 +61,9 @@ def to_profile(timeline: Timeline, progress: Progress) -> Profile:
     idle, busy = _idle_and_busy(work)
     leaves = _sum_work(timeline, paths, work, nodes, idle)
     paths.seal()
+    _check_depth(paths.parent)
 
-    run = dict(timeline.run)
+    run = {key: value for key, value in timeline.run.items() if type(value) is not int or is_whole(value)}
     if rows := [rows for rows in (host, work) if len(rows)]:
         run["wall_time_ns"] = max(int(r[:, END].max()) for r in rows) - min(int(r[:, START].min()) for r in rows)
     if timeline.notes:
@@ -75,6 +79,15 @@ def to_profile(timeline: Timeline, progress: Progress) -> Profile:
     )
 
 
+def _check_depth(parents: list[int]) -> None:
+    if len(parents) > limits.MAX_TREE_DEPTH:
+        depths = [0] * len(parents)
+        for node in range(1, len(parents)):
+            depths[node] = depths[parents[node]] + 1
+        if max(depths) > limits.MAX_TREE_DEPTH:
+            raise limits.too_deep()
+
+
 def timed_rows(timeline: Timeline) -> tuple[Column, Column, int]:
     """The host's rows and the devices' rows that have usable times, and the number of the others."""
     host = np.frombuffer(timeline.host, np.int64).reshape(-1, HOST_WIDTH)
@@ -84,6 +97,7 @@ def timed_rows(timeline: Timeline) -> tuple[Column, Column, int]:
     kept, untimed = [], 0
     for rows in (host, work):
         good = (rows[:, END] >= rows[:, START]) & (rows[:, END] - rows[:, START] < _LONGEST_NS)
+        good &= (rows[:, START] > -_LATEST_NS) & (rows[:, END] < _LATEST_NS)
         if zero_is_missing:
             good &= rows[:, START] != 0
         elif rows is work and not timeline.rules.starts_at_zero:
@@ -122,26 +136,37 @@ def _sum_work(
             nodes[longest],
             work[longest][:, (FRAME, DEVICE, SHAPE)],
             np.diff(firsts, append=len(work)),
-            np.add.reduceat(durations, firsts),
+            _sums(durations, firsts),
             np.minimum.reduceat(durations, firsts),
             durations[firsts],
             np.add.reduceat(idle[order], firsts),
-            np.where(np.minimum.reduceat(sizes, firsts) < 0, -1, np.add.reduceat(sizes, firsts)),
+            np.where(np.minimum.reduceat(sizes, firsts) < 0, -1, _sums(sizes, firsts)),
         )
     )[np.argsort(np.minimum.reduceat(work[order, START], firsts), kind="stable")]
     ids = list(timeline.device_ids)
-    shapes: list[Shape] = list(timeline.shapes)
+    shapes = list(map(_known_sizes, timeline.shapes))
     leaves = []
     for node, frame, device, shape, count, time, shortest, most, gaps, size in groups.tolist():
         values: dict[str, Value] = {TIME: time, COUNT: count, DEVICE_ID: ids[device], DEVICE_TYPE: timeline.device_type}
         values |= {MIN_TIME: shortest, MAX_TIME: most, IDLE_BEFORE: gaps}
         if size >= 0:  # a sum over only some of the copies would make a wrong bandwidth
             values[COPY_BYTES] = size
-        for name, value in zip(Shape._fields, shapes[shape], strict=True):
-            if value is not None:
-                values[name] = list(value) if isinstance(value, tuple) else value
-        leaves.append((paths.child(node, frame), values))
+        leaves.append((paths.child(node, frame), values | shapes[shape]))
     return leaves
+
+
+def _sums(values: Column, firsts: Column) -> Column:
+    """In Python's integers, where 64 bits could wrap."""
+    return np.add.reduceat(values if int(values.max()) * len(values) < 2**63 else values.astype(object), firsts)
+
+
+def _known_sizes(shape: Shape) -> dict[str, Value]:
+    """The builder copies the lists."""
+    return {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in shape._asdict().items()
+        if all(map(is_whole, value if isinstance(value, tuple) else (value,)))
+    }
 
 
 def _build(paths: CallPaths, leaves: list[tuple[int, dict[str, Any]]], wall_time_ns: int) -> TreeBuilder:

@@ -8,13 +8,12 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import json
-import math
 import os
 import re
 from typing import IO, Any, NamedTuple
 
 from ..errors import ProfileError, UsageError
-from . import deep_json, json_document
+from . import json_document
 from .atomic import replacing
 
 Json = dict[str, Any]
@@ -26,6 +25,7 @@ RUNTIME_FAILURE = "RuntimeFailedConfig"
 DURATIONS = ("compile_time", "verification_time", "benchmark_time", "strategy_time", "framework_time")
 RESERVED = ("time", "times", "timestamp", "reason", ERROR, *DURATIONS)
 _FAILURES = ("ErrorConfig", "InvalidConfig", "CompilationFailedConfig", RUNTIME_FAILURE)  # older files: in `time`
+_NO_TIME = 1e20  # no measurement is this long; such a number stands for a failure
 _OPEN_END = re.compile(r'(\}\s*,|"cache"\s*:\s*\{\s*,?)\Z')
 _CLOSING = "}\n}"  # Kernel Tuner looks for exactly this
 
@@ -39,7 +39,7 @@ class Cache(NamedTuple):
 def time_of(entry: Json) -> float | None:
     """Milliseconds, or None for a configuration that failed."""
     time = entry.get("time")
-    return float(time) if ERROR not in entry and isinstance(time, int | float) and 0 < time < math.inf else None
+    return float(time) if ERROR not in entry and isinstance(time, int | float) and 0 < time < _NO_TIME else None
 
 
 def failure_of(entry: Json) -> str:
@@ -52,10 +52,10 @@ def read(path: str, to_resume: bool = False) -> Cache:
         text = text.rstrip()
         if to_resume and re.search(r'\},\n"[^\n]*\Z|"cache": \{\n"[^\n]*\Z', text) and not text.endswith("},"):
             with contextlib.suppress(ProfileError):
-                return _cache_of(deep_json.loads(text), is_closed=True)
+                return _cache_of(json_document.parse(text), is_closed=True)
             text = text.rpartition("\n")[0]
         is_open = _OPEN_END.search(text[-200:]) is not None
-        return _cache_of(deep_json.loads(text.removesuffix(",") + _CLOSING if is_open else text), not is_open)
+        return _cache_of(json_document.parse(text.removesuffix(",") + _CLOSING if is_open else text), not is_open)
 
 
 def _cache_of(header: Json, is_closed: bool) -> Cache:
@@ -65,6 +65,8 @@ def _cache_of(header: Json, is_closed: bool) -> Cache:
     values = header.setdefault("tune_params", {})
     if not isinstance(names, list) or not all(isinstance(values.get(name, []), list) for name in names):
         raise TypeError("the parameters are not lists")
+    if len(set(names)) < len(names):
+        raise ProfileError("it is damaged ('tune_params_keys' names a parameter twice); remove one of the two")
     entries = {}
     for key, entry in header.pop("cache").items():
         time = entry.get("time")

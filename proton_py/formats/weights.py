@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import math
 import re
 from collections.abc import Iterator, Sequence
 
@@ -26,7 +27,9 @@ def columns(profile: Profile, first: str | None = None) -> Iterator[tuple[str, l
     for name in sorted(names, key=lambda name: name != asked):
         column = _column(profile, name)
         if column is None and name == asked:
-            raise UsageError(f"the metric {name!r} has lists or negative values, which cannot be drawn; choose another")
+            raise UsageError(
+                f"the metric {name!r} has lists or negative values, or no finite total, to draw; choose another"
+            )
         if column is not None and (any(column) or name == asked):
             found = True
             yield name, column
@@ -48,7 +51,7 @@ def _resolve(asked: str, names: Sequence[str]) -> str:
 
 def _column(profile: Profile, metric: str) -> list[Number] | None:
     column = [own.get(metric) or 0 for own in profile._own]
-    if not set(map(type, column)) <= {int, float} or min(column) < 0:
+    if not set(map(type, column)) <= {int, float} or min(column) < 0 or not math.isfinite(sum(column)):
         return None
     if metric == CPU_TIME:  # a node's host time includes its children's, which may run on several threads
         below = [0] * len(column)

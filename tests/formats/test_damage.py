@@ -1,0 +1,104 @@
+"""A slice of the fuzzer, and what it has found."""
+
+import itertools
+import json
+import math
+
+import pytest
+
+import fuzz_readers
+import proton_py
+from formats import samples, seeds
+from formats.samples import kernel, kineto
+from fuzz_readers import run
+from proton_py.errors import ProfileError
+from proton_py.formats import tuner_cache
+from proton_py.formats.hatchet import to_literal
+from proton_py.merging import merge
+
+
+@pytest.fixture
+def load(tmp_path):
+    return lambda document: proton_py.load(samples.write(tmp_path, document))
+
+
+def test_a_slice_of_the_fuzzer(tmp_path):
+    pytest.importorskip("msgpack")
+    trials = list(itertools.islice(fuzz_readers.trials(tmp_path, 0), 120))
+    assert [(name, change, outcome) for name, _, change, outcome in trials if isinstance(outcome, Exception)] == []
+    assert {outcome for *_, change, outcome in trials if change != "nothing"} == {True, False}
+
+
+@pytest.mark.parametrize(("number", "stored"), [(math.nan, None), (2**70, 2.0**70)])
+def test_odd_numbers_under_unknown_keys_are_written_again(tmp_path, load, number, stored):
+    root, devices = document = to_literal(merge([seeds.recording()]))
+    for facts in (root["proton_py"]["run"], root["children"][0]["proton_py"], devices["CUDA"]["0"]):
+        facts["more"] = {"a": [number, math.inf]}
+    load(document).save(tmp_path / "again")
+    root, devices = json.loads((tmp_path / "again").read_text())
+    for facts in (root["proton_py"]["run"], root["children"][0]["proton_py"], devices["CUDA"]["0"]):
+        assert repr(facts["more"]) == repr({"a": [stored, None]})
+
+
+def test_messagepack_that_json_cannot_hold_or_that_goes_on(load):
+    pytest.importorskip("msgpack")
+    document = to_literal(seeds.recording())
+    with pytest.raises(ProfileError, match="more data follows its end"):
+        load(2 * seeds.as_msgpack(document))
+    document[0]["proton_py"]["run"]["more"] = [b"\xff"]
+    with pytest.raises(ProfileError, match="a value in the run cannot be b'"):
+        load(seeds.as_msgpack(document))
+
+
+def test_a_merge_past_64_bits_is_written_as_messagepack(tmp_path, load):
+    pytest.importorskip("msgpack")
+    merge([load(samples.triton(samples.timed("k", 2**64 - 1)))]).save(tmp_path / "all.msgpack")
+    assert proton_py.load(tmp_path / "all.msgpack").total() == 2**64 - 1
+
+
+def test_a_total_that_is_not_finite_is_not_drawn(tmp_path):
+    path = samples.write(tmp_path, samples.triton(samples.timed("a", 1.7e308), samples.timed("b", 1.7e308)))
+    drawn = json.loads(run("convert", path, "-o", "-", "--to", "speedscope"))["profiles"]
+    assert [each["name"] for each in drawn] == ["count"]
+    for format in ("speedscope", "pprof", "chrome_trace", "folded"):
+        assert run("convert", path, "-o", "-", "--to", format, "-m", "time") is None
+
+
+def test_the_sums_of_a_trace_do_not_wrap(load):
+    copies = [kernel("Memcpy DtoH", 1, 4 * 10**12, 1, cat="gpu_memcpy", bytes=2**52)] * 3000
+    profile = load(kineto(copies))
+    assert (profile.total(), profile.total("copy_bytes")) == (3000 * 4 * 10**15, 3000 * 2**52)
+
+
+def test_times_whose_difference_would_wrap_are_counted_as_lost(load):
+    profile = load(
+        kineto([kernel("k", -9 * 10**15, 18 * 10**15, 1), kernel("k", -9 * 10**15, 1, 2), kernel("k", 5, 2, 3)])
+    )
+    assert (profile.total(), profile.losses["untimed_records"], profile.run["wall_time_ns"]) == (2000, 2, 2000)
+
+
+@pytest.mark.parametrize("number", [-1, 2**64, 10**400], ids=["negative", "large", "huge"])
+def test_an_impossible_size_or_id_in_a_trace_is_left_out(load, number):
+    shape = {"shared memory": number, "grid": [number, 1, 1], "block": [32, 1, 1]}
+    facts = {"deviceProperties": [{"id": 0, "name": "L4", "numSms": number}], "distributedInfo": {"rank": number}}
+    profile = load(kineto([kernel("k", 5, 2, 1, **shape)], **facts))
+    assert profile.find("<unattributed>", "k").values.keys() & {"shared_memory", "grid", "block"} == {"block"}
+    assert ("rank" in profile.run, profile.devices) == (False, {"GPU": {"0": {"name": "L4"}}})
+
+
+@pytest.mark.parametrize("spelling", [float, str])
+def test_a_trace_keeps_its_rank_and_devices_when_numbers_are_spelt_otherwise(load, spelling):
+    respelt = json.loads(json.dumps(kineto()), parse_int=spelling)
+    assert samples.content(load(respelt)) == samples.content(load(kineto()))
+
+
+@pytest.mark.parametrize("start", ["```json\n", "// from node7\n"])
+def test_a_fence_or_a_comment_is_named(load, start):
+    with pytest.raises(ProfileError, match="code fence or a comment"):
+        load(start + json.dumps(samples.triton()))
+
+
+def test_a_tuning_cache_with_a_parameter_twice_or_a_time_that_is_none(tmp_path):
+    with pytest.raises(ProfileError, match="names a parameter twice"):
+        tuner_cache.read(samples.write(tmp_path, seeds.tuner_cache() | {"tune_params_keys": ["x", "way", "x"]}))
+    assert [tuner_cache.time_of({"time": time}) for time in (0.5, 1.7e308)] == [0.5, None]
