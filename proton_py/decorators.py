@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import AsyncGenerator, Callable, Generator
+import sys
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -76,11 +77,22 @@ def _around_generator(function: Function, make_block: MakeBlock, arguments: tupl
     return wrapper
 
 
+def _first_step(steps: AsyncGenerator[Any, Any], value: None) -> Awaitable[Any]:
+    """Hides the generator from the event loop, which would close it and its wrapper at the same time."""
+    hooks = sys.get_asyncgen_hooks()
+    try:
+        sys.set_asyncgen_hooks(None, lambda _: None)
+        return steps.asend(value)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+
+
 def _around_async_generator(function: Function, make_block: MakeBlock, arguments: tuple[Any, ...]) -> Function:
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         steps = function(*args, **kwargs)
         del args, kwargs
-        block, advance = make_block(*arguments), steps.asend
+        block = make_block(*arguments)
+        advance: Function = functools.partial(_first_step, steps)
         box: list[Any] = [None]
         with block:
             while True:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from .errors import say
 from .recording import registry
 from .recording.options import Options, check_format, is_disabled
 
@@ -87,7 +88,10 @@ def finalize(session: int | None = None, output_format: str | None = "") -> None
         found.format = output_format or found.format
         if found is registry.of_the_command():  # it lasts until exit, since the script may start again
             found.deactivate()
-            found.write_so_far(found.catch_up())
+            try:
+                found.write_so_far(found.catch_up())
+            except OSError as error:
+                say(f"the profile could not be written ({error}); it is tried again at exit")
         else:
             ending.append(found)
     registry.close(ending)

@@ -28,7 +28,7 @@ class _Waiting(NamedTuple):
 
 _waiting: deque[_Waiting] = deque()
 _dropped: Counter[int] = Counter()
-_reading = threading.Lock()
+_reading = threading.RLock()  # a signal handler may finalize in the middle of `collect`
 
 
 def convert(key: str, value: Any) -> Value:
@@ -80,6 +80,8 @@ def collect(wait: bool = False) -> None:
                 say_once(f"a value of the metric {key!r} is left out: {error}")
     except RuntimeError:  # the device has failed; the job will hear of it from its own next call
         pass
+    except IndexError:  # a signal handler has taken the rest
+        pass
     finally:
         _reading.release()
 
@@ -96,7 +98,7 @@ def _forget() -> None:
     """A forked child must not free its parent's pinned memory and events, so it holds them for ever."""
     global _waiting, _reading
     _inherited.append(_waiting)
-    _waiting, _reading = deque(), threading.Lock()
+    _waiting, _reading = deque(), threading.RLock()
 
 
 _inherited: list[object] = []

@@ -76,6 +76,9 @@ def add_metric(phases: Sequence[int], path: int, key: str, value: Any, /) -> Non
 def fail(reason: str, /) -> None:
     """Stops all recording, stores the reason in every live profile and says so."""
 
+def note(text: str, /) -> None:
+    """Says what the recording goes on without, and stores that in every live profile of a device."""
+
 def now() -> int: ...
 def set_max_nodes(count: int, /) -> None: ...
 
@@ -99,6 +102,9 @@ def synchronize(seconds: float, /) -> str | None:
     """Returns why the device could not be waited for, nothing if it was, or None if the time ran out."""
 
 def flush(by_force: bool, seconds: float, /) -> bool: ...
+def has_stopped(seconds: float, /) -> bool:
+    """Waits for a vendor's stop that was given up on. Until that has ended, no vendor may be started."""
+
 def mark() -> int:
     """Stands for all work launched so far."""
 
@@ -129,8 +135,11 @@ def guard_signal(signal: int, save: Callable[[int], None], /) -> None:
     """If the signal has its default action, `save` runs on a thread of ours before it ends the process."""
 
 def unguard_signal(signal: int, /) -> None: ...
-def set_rescue(command: Sequence[bytes], recipes: Sequence[tuple[int, str]], /) -> None:
-    """If `save` is stuck, `command` gets `{"signal": N, "phases": [[recipe, sums], ...]}` on its standard input."""
+def set_rescue_command(command: Sequence[bytes], /) -> None:
+    """If `save` is stuck, it gets `{"signal": N, "phases": [[session, phase, sums], ...]}` on its standard input."""
+
+def leave_for_rescue(session: int, phase: int, text: str, /) -> None:
+    """JSON about one phase of a session, or with phase 0 about the session. An empty text takes it back."""
 
 def is_ending() -> bool: ...
 def forward_signal(signal: int, pipe: int, /) -> None: ...

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import contextlib
 import os
 import signal
@@ -39,9 +40,10 @@ def start(session: Session) -> None:
 
 
 def stop(session: Session) -> None:
-    if event := _stops.pop(session, None):
+    if event := _stops.get(session):
         event.set()
-    for toggle in _toggles.values():
+    _stops.pop(session, None)
+    for toggle in list(_toggles.values()):
         toggle.leave(session)
 
 
@@ -53,11 +55,13 @@ def forget_after_fork() -> None:
 
 def _spawn(name: str, target: Callable[..., None], *arguments: object) -> None:
     # The thread inherits this mask. A signal must reach the job's own threads, or their waits would not end.
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    # `_signal` has no Python wrapper: a handler can run, and raise, at the start of any Python function.
+    before = _signal.pthread_sigmask(signal.SIG_BLOCK, ())
     try:
+        _signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         threading.Thread(target=target, args=arguments, name=f"proton-py {name}", daemon=True).start()
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        _signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _attempt(write: Callable[[], None]) -> None:
@@ -93,8 +97,8 @@ class _Toggle:
     def leave(self, session: Session) -> None:
         if session in self._sessions:
             self._sessions.remove(session)
-            if not self._sessions:
-                _native.stop_forwarding_signal(self._number)
+        if not self._sessions:
+            _native.stop_forwarding_signal(self._number)
 
     def close(self) -> None:
         os.close(self._reading)

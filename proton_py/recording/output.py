@@ -41,6 +41,8 @@ class Output:
     """On the file system's clock."""
     written: dict[str, tuple[str, int]] = field(default_factory=dict)
     """The latest file of each phase, and when it was changed."""
+    ending: str = ""
+    """The file that a phase's last write has taken. If that write is interrupted, the next try takes it again."""
 
     def prepare(self, format: str) -> None:
         """Makes the folder, and raises OSError now if writing would fail later."""
@@ -72,9 +74,8 @@ class Output:
         stem += f".attempt{attempt}" if attempt else ""
         ending = ("" if part is None else f".part_{part}") + f".{format}"
         has_the_right = self.above is None or (rank is not None and ranks.identity() != self.above)
-        if has_the_right and not self._is_anothers(stem + ending):
-            return stem + ending
-        return f"{stem}.pid{self.pid}{ending}"
+        is_free = has_the_right and not self._is_anothers(stem + ending)
+        return stem + ending if is_free else f"{stem}.pid{self.pid}{ending}"
 
     def partial_trace(self, serial: int) -> str:
         """Where a trace grows. A job that is killed outright leaves it there, as valid JSON."""
@@ -100,7 +101,7 @@ class Output:
             status = os.stat(path)
         except OSError:
             return False
-        is_ours = (path, status.st_mtime_ns) in map(tuple, self.written.values())
+        is_ours = path == self.ending or (path, status.st_mtime_ns) in map(tuple, self.written.values())
         return status.st_size > 0 and status.st_mtime_ns > self.started and not is_ours
 
 

@@ -36,7 +36,7 @@ class Phase:
 
     def end(self) -> None:
         """Call it once the phase has stopped recording for good."""
-        self.recipe.ended = _native.now()
+        self.recipe.ended = self.recipe.ended or _native.now()
         self._marks = [_native.mark()] if self._backend.on_device else []
 
     def is_complete(self) -> bool:

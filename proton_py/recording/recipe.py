@@ -25,6 +25,7 @@ class Recipe:
     started: int
     ended: int | None = None
     trace_path: str = ""
+    is_trace_finished: bool = False
     steps: int = 0
     """Optimizer steps, if a hook counts them."""
     losses: dict[str, int] = field(default_factory=dict)

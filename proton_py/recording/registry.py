@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import itertools
 import os
 import signal
@@ -118,8 +119,8 @@ def open_session(options: Options, output: Output | None, is_quiet: bool = False
         session.hooks.attach()
         background.start(session)
         session.activate()
-        undo.pop_all()
         _state.next_id += 1
+        undo.pop_all()
         if output:
             _state.bases.add(output.base)
         _end_with_worker()
@@ -127,33 +128,63 @@ def open_session(options: Options, output: Output | None, is_quiet: bool = False
 
 
 def close(sessions: Sequence[Session], patience: float = draining.PATIENT) -> None:
-    """Writes and ends the sessions. An exception that interrupts the wait, such as Ctrl-C, is raised after that."""
-    with _state.lock, contextlib.ExitStack() as afterwards:
-        sessions = [session for session in sessions if _state.sessions.pop(session.id, None)]
-        afterwards.callback(_publish)
-        devices = {session.backend for session in sessions if session.backend.on_device}
-        is_ending = _native.is_ending()  # then the job's threads are still launching, and nothing needs undoing
-        for backend in {session.backend for session in sessions}:
-            if not _sessions_on(backend) and not is_ending:
-                afterwards.callback(backend.detach)
-        for session in sessions:
-            session.stop()
-            afterwards.callback(_remove, session)
-            if session.options.sampling and not is_ending:
-                afterwards.callback(session.backend.stop_sampling)
-        reason = "the wait for the device was interrupted"
+    """Writes and ends the sessions. An exception that interrupts this, such as Ctrl-C, is raised after that."""
+    with _state.lock:
+        if sessions := [session for session in sessions if session.id in _state.sessions]:
+            _Closing(sessions, patience).run()
+
+
+class _Closing:
+    """A signal handler can raise at any moment, so each step may be repeated."""
+
+    def __init__(self, sessions: list[Session], patience: float) -> None:
+        self._sessions, self._patience = sessions, patience
+        self._devices = {session.backend for session in sessions if session.backend.on_device}
+        self._is_ending = _native.is_ending()  # then the job's threads are still launching, and nothing needs undoing
+        self._has_waited = False
+        self._failure = "the wait for the device was interrupted"
+
+    def run(self) -> None:
+        steps: list[Callable[[], None]] = [self._stop, self._drain]
+        steps += [functools.partial(step, each) for step in (self._write, self._free) for each in self._sessions]
+        steps.append(self._detach)
         try:
-            failure = draining.take_all(patience, any(map(_sessions_on, devices))) if devices else ""
-            tensor_metrics.collect(wait=not failure and not is_ending)
-            reason = failure
+            while steps:
+                steps[0]()
+                del steps[0]
         except BaseException:
-            if devices and not any(map(_sessions_on, devices)):
-                draining.take_by_force()
+            with contextlib.ExitStack() as rest:
+                for step in reversed(steps):
+                    rest.callback(step)
             raise
-        finally:
-            with contextlib.ExitStack() as each:
-                for session in reversed(sessions):
-                    each.callback(session.finish, reason if session.backend.on_device else "")
+
+    def _stop(self) -> None:
+        for session in self._sessions:
+            _state.sessions.pop(session.id, None)
+            session.stop()
+
+    def _drain(self) -> None:
+        others_go_on = any(map(_sessions_on, self._devices))
+        if not self._has_waited:
+            self._has_waited = True
+            self._failure = draining.take_all(self._patience, others_go_on) if self._devices else ""
+            tensor_metrics.collect(wait=not self._failure and not self._is_ending)
+        elif self._devices:
+            draining.take_ready() if others_go_on else draining.take_by_force()
+
+    def _write(self, session: Session) -> None:
+        session.finish(self._failure if session.backend.on_device else "")
+
+    def _free(self, session: Session) -> None:
+        session.free()
+        if session.options.sampling and not self._is_ending:
+            session.backend.stop_sampling()
+        _remove(session)
+
+    def _detach(self) -> None:
+        for backend in {session.backend for session in self._sessions}:
+            if not _sessions_on(backend) and not self._is_ending:
+                backend.detach()
 
 
 def _default_base() -> str:
@@ -204,7 +235,8 @@ def _publish() -> None:
 
 def _close_all(patience: float, by_signal: bool) -> None:
     try:
-        close(live(), patience)
+        with _state.lock:  # another thread may be starting one
+            close(live(), patience)
     except OSError as error:
         say(f"the profile is lost: {error}")
     except KeyboardInterrupt:
@@ -214,6 +246,7 @@ def _close_all(patience: float, by_signal: bool) -> None:
 
 
 def _on_signal(number: int) -> None:
+    _state.lock.acquire()  # for good: a session that began now could only replace a whole file with a part
     for session in live():
         session.run["notes"].append(f"{signal.Signals(number).name} ended the job")
     _close_all(draining.HURRIED, by_signal=True)

@@ -43,11 +43,11 @@ class Session:
         self.is_active = False
         self._is_wanted, self._is_held, self._has_ended = False, False, False
         self._changing = threading.RLock()  # never held while waiting for the device or the disk
-        self._writing = threading.RLock()
+        self._writing = threading.RLock()  # nor is the other taken under this, since a signal handler may hold it
         self._current = self._new_phase(0)
         self._phases = {0: self._current}
         self.hooks = hooks.Attached(self)
-        self._arm_rescue()
+        self._leave_for_rescue(self._current)
 
     def note(self, text: str) -> None:
         """Says what the session goes on without, and keeps that in the profile."""
@@ -83,7 +83,7 @@ class Session:
         wanted = self._is_wanted and not self._is_held and not self._has_ended
         if wanted == self.is_active:
             return
-        self.is_active = wanted
+        self.is_active = wanted  # no signal handler runs between this and the call
         if wanted:
             _native.activate(self._current.id)
         else:
@@ -120,7 +120,7 @@ class Session:
         self._take_ready()
         tensor_metrics.collect()
         if not (phase := self._phases.get(number)) or not (sums := phase.sums()):
-            held = ", ".join(map(str, self._phases))
+            held = ", ".join(map(str, self._phases.copy()))
             raise UsageError(
                 f"session {self.id} has no phase {number!r}: it is cleared or yet to come; it holds {held}"
             )
@@ -128,7 +128,7 @@ class Session:
 
     def clear(self, number: int, and_earlier: bool) -> None:
         with self._changing:
-            cleared = [p for n, p in self._phases.items() if n == number or (and_earlier and n < number)]
+            cleared = [p for n, p in self._phases.copy().items() if n == number or (and_earlier and n < number)]
             if self._current in cleared:
                 self._replace_current(self._current.recipe.number)
         for phase in cleared:
@@ -142,10 +142,10 @@ class Session:
                 if self.output and (sums := phase.sums()):
                     profile = phase.recipe.profile(sums, "" if phase.is_complete() else incomplete_reason)
                     writing.snapshot(profile, phase.recipe, self.output, self._has_parts(), self.format)
-            self._arm_rescue()
+            self._leave_for_rescue()
 
     def write_complete_phases(self) -> None:
-        """Writes and frees the phases that have ended and whose records have all come."""
+        """Writes and frees the ended phases whose records have all come. Raises OSError, and keeps the rest."""
         if len(self._phases) == 1:
             return
         self._take_ready()
@@ -157,17 +157,18 @@ class Session:
         """Stops recording for good. `finish` follows once the records are in."""
         with self._changing:
             self._has_ended = True
-            self._current.end()
             self._update()
+            self._current.end()
 
     def finish(self, incomplete_reason: str) -> None:
-        """Writes and frees every phase. Raises OSError, after trying all, if one could be written nowhere."""
+        """Writes and frees every phase that is left. Raises OSError, after trying all, if one fits nowhere."""
         failures = []
         for phase in list(self._phases.values()):
             try:
                 self._write_last(phase, incomplete_reason)
             except OSError as error:
                 failures.append(error)
+                self._release(phase)
         if failures:
             raise failures[0]
 
@@ -175,6 +176,14 @@ class Session:
         """Undoes a start that failed."""
         self.stop()
         self._discard(self._current)
+        self.free()
+
+    def free(self) -> None:
+        """Lets go of whatever could not be written."""
+        with self._writing:
+            for phase in list(self._phases.values()):
+                self._release(phase)
+            rescue.forget(self.id, rescue.SESSION)
 
     def forget_after_fork(self) -> None:
         self._changing, self._writing = threading.RLock(), threading.RLock()
@@ -185,16 +194,15 @@ class Session:
         with self._writing:
             if not (sums := phase.sums(is_last=True)):
                 return
-            try:
-                if self.backend.on_device and not sums.work and not incomplete_reason:
-                    self._explain_no_work(sums)
-                self.result = profile = phase.recipe.profile(sums, incomplete_reason, is_last=True)
-                if self.output:
-                    writing.last(profile, phase.recipe, sums.trace_length, self.output, self._has_parts(), self.format)
-                if self.output and not self.output.manifest:  # the command prints a summary of its own
-                    _report_problems(profile)
-            finally:
-                self._release(phase)
+            if self.backend.on_device and not sums.work and not incomplete_reason:
+                self._explain_no_work(sums)
+            self.result = profile = phase.recipe.profile(sums, incomplete_reason, is_last=True)
+            if self.output:
+                writing.last(profile, phase.recipe, sums.trace_length, self.output, self._has_parts(), self.format)
+            self._release(phase)
+            self._leave_for_rescue()
+            if self.output and not self.output.manifest:  # the command prints a summary of its own
+                _report_problems(profile)
 
     def _explain_no_work(self, sums: Sums) -> None:
         is_launcher = self.output and not self.output.wants_empty() and not sums.host
@@ -218,11 +226,13 @@ class Session:
     def _replace_current(self, number: int) -> None:
         if self._has_ended:
             return
-        old, self._current = self._current, self._new_phase(number)
-        _native.advance(old.id, self._current.id)
+        old, new = self._current, self._new_phase(number)
+        if self._has_ended:  # by a signal handler
+            return self._discard(new)
+        self._phases[number] = self._current = new  # no handler runs between this and the call
+        _native.advance(old.id, new.id)
         old.end()
-        self._phases[number] = self._current
-        self._arm_rescue()
+        self._leave_for_rescue(old, new)
 
     def _discard(self, phase: Phase) -> None:
         if phase.recipe.trace_path:
@@ -232,15 +242,18 @@ class Session:
 
     def _release(self, phase: Phase) -> None:
         _native.release(phase.id)
-        with self._changing:
-            if self._phases.get(phase.recipe.number) is phase:
-                del self._phases[phase.recipe.number]
-            self._arm_rescue()
+        if self._phases.get(phase.recipe.number) is phase:
+            self._phases.pop(phase.recipe.number, None)
+        rescue.forget(self.id, phase.id)
 
-    def _arm_rescue(self) -> None:
-        with self._changing:
-            recipes = {phase.id: phase.recipe for phase in self._phases.values()} if self.output else {}
-            rescue.arm(self.id, recipes, self.output, self._has_parts(), self.format)
+    def _leave_for_rescue(self, *phases: Phase) -> None:
+        if not self.output or not self._phases:
+            return
+        rescue.leave_session(self.id, self.run, self.output, self._has_parts(), self.format)
+        for phase in phases:
+            rescue.leave_phase(self.id, phase.id, phase.recipe)
+            if self._phases.get(phase.recipe.number) is not phase:  # another thread has released it meanwhile
+                rescue.forget(self.id, phase.id)
 
 
 def _command() -> list[str]:

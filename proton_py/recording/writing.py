@@ -8,7 +8,7 @@ import os
 import sys
 
 from .. import formats
-from ..errors import say
+from ..errors import say, say_once
 from ..formats import chrome_trace
 from ..model import Profile
 from .output import STANDARD_OUTPUT, Output
@@ -36,16 +36,23 @@ def last(profile: Profile, recipe: Recipe, trace_length: int, output: Output, is
         return discard_trace(recipe)
     part = recipe.number if is_part else None
     if recipe.trace_path:
-        path = output.path(part, "chrome_trace")
+        path = output.ending = output.path(part, "chrome_trace")
         try:
-            chrome_trace.finish(recipe.trace_path, trace_length, profile)
-            os.replace(recipe.trace_path, path)
+            if not recipe.is_trace_finished:
+                chrome_trace.finish(recipe.trace_path, trace_length, profile)
+                recipe.is_trace_finished = True
+            if os.path.exists(recipe.trace_path):
+                os.replace(recipe.trace_path, path)
             if format == "chrome_trace":
                 return output.note_written(recipe.number, path, is_last=True)
         except OSError as error:
-            say(f"the trace in {recipe.trace_path} could not be finished ({error.strerror}); writing its tree instead")
+            say_once(
+                f"the trace {recipe.trace_path} could not be finished ({error.strerror}); writing its tree instead"
+            )
             format = "hatchet" if format == "chrome_trace" else format
-    path = output.path(part, format)
+            if not trace_length:
+                discard_trace(recipe)
+    path = output.ending = output.path(part, format)
     try:
         profile.save(path, format)
     except OSError as error:

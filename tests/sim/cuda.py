@@ -108,7 +108,10 @@ def set_correlation(id):
 
 
 def fault(name, count=1):
-    """Hits the next records or launches: untimed, backwards, dropped, silent, failing, wrong_graph_ids, or hung."""
+    """Hits the next records or launches: untimed, backwards, dropped, silent, failing or wrong_graph_ids.
+
+    Until their count is set to 0, `hung` blocks every synchronise, and `stuck` blocks switching CUPTI's records off.
+    """
     _library().gpusim_fault(name.encode(), c_int64(count))
 
 

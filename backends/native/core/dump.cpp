@@ -137,7 +137,7 @@ class Writer {
   }
 
   void write_facts(const Copy& copy, bool final) {
-    const Trace::Progress trace = copy.trace ? copy.trace->write() : Trace::Progress{};
+    const Trace::Progress trace = copy.trace ? copy.trace->write(true) : Trace::Progress{};
     if (copy.trace && final) copy.trace->abandon();
     out_ += R"("notes":[)";
     for (const std::string& note : copy.notes) json::append(out_, Text{note}, ',');

@@ -1,8 +1,6 @@
 // What graphs were captured from: each node's path, and the metrics of the scopes that the capture ran through.
 #pragma once
 
-#include <optional>
-
 #include "core/launches.h"
 #include "core/threads.h"
 
@@ -14,6 +12,9 @@ struct Capture {
 
 namespace graphs {
 
+// What tells one capture under way from another. Both vendors' handles up to 2 can mean "this thread's own stream".
+inline u64 capture_key(u64 stream) { return stream > 2 ? stream : reinterpret_cast<u64>(&threads::current()); }
+
 // A node's id is its graph's id in the upper half and its index in the lower.
 void node_created(u64 node, PathId path);
 void node_cloned(u64 node, u64 original);
@@ -23,11 +24,6 @@ void destroyed(u32 graph);
 void reset();
 
 // The rest needs device_lock.
-
-struct Origin {
-  std::optional<Launch> launch;
-  PathId captured_at = kNotCaptured;
-};
 
 struct Placed {
   const Launch* launch;  // null if unknown; valid while device_lock is held

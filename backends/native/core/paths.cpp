@@ -27,6 +27,7 @@ struct Index {
 struct NameTable {
   std::deque<std::string> texts{"", "<overflow>", "<unattributed>"};
   std::unordered_map<std::string_view, NameId> ids;
+  u32 frames = 0;  // a state's name makes no path until a kernel is launched in it, so names have their own count
 }& name_table = *new NameTable;
 
 paths::Node first_chunk[kChunk] = {{}, {paths::kRoot, names::kOverflow}, {paths::kRoot, 2}};
@@ -100,20 +101,21 @@ std::string well_formed(std::string_view text) {
   return out;
 }
 
-NameId find_or_add(std::string_view text, bool may_add) {
+NameId find_or_add(std::string_view text, bool is_frame) {
   std::string repaired;
   if (std::any_of(text.begin(), text.end(), [](u8 c) { return c >= 0x80; })) text = repaired = well_formed(text);
   std::lock_guard hold(table_lock);
   if (auto found = name_table.ids.find(text); found != name_table.ids.end()) return found->second;
-  if (!may_add) return warn_of_overflow(text), names::kOverflow;
+  if (is_frame && (is_full() || name_table.frames >= limit)) return warn_of_overflow(text), names::kOverflow;
+  name_table.frames += is_frame;
   const NameId id = name_table.texts.size();
   return name_table.ids[name_table.texts.emplace_back(text)] = id;
 }
 
 }  // namespace
 
-NameId names::intern(std::string_view text) { return find_or_add(text, true); }
-NameId names::intern_frame(std::string_view text) { return find_or_add(text, !is_full()); }
+NameId names::intern(std::string_view text) { return find_or_add(text, false); }
+NameId names::intern_frame(std::string_view text) { return find_or_add(text, true); }
 
 const std::string& names::text(NameId name) {
   std::lock_guard hold(table_lock);

@@ -20,7 +20,7 @@ NameId intern(std::string_view text);  // bytes that are not UTF-8 become \xNN
 const std::string& text(NameId name);
 std::string demangled(NameId name);
 
-// As `intern`, but a new name is not kept once the path table is full.
+// As `intern`, but a new name is not kept once there are as many paths, or such names, as the limit allows.
 NameId intern_frame(std::string_view text);
 
 }  // namespace names

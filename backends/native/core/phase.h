@@ -112,8 +112,9 @@ struct Phase {
   std::vector<std::string> errors;  // what stopped the recording
   std::vector<std::string> notes;   // what it went on without
 
+  std::deque<Window> windows;  // the latest ones; changed under both locks
+
   // Under device_lock.
-  std::deque<Window> windows;  // the latest ones
   FlatMap<WorkKey, WorkRow> work;
   FlatMap<SampleKey, u64> samples;
   std::map<u32, Busy> busy;     // by device

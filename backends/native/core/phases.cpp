@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "core/graphs.h"
 #include "core/spans.h"
 #include "core/timeline.h"
 #include "core/trace.h"
@@ -15,10 +16,15 @@ namespace {
 
 constexpr size_t kMostWindows = 1 << 16;
 
+// An audience that has lost a member is no longer given out, and only serves records that are still to come.
+constexpr size_t kMostShrunk = 1 << 10;
+
 struct State {
   std::map<u32, std::unique_ptr<Phase>> all;
   std::vector<Phase*> active;
   std::unordered_map<Audience, std::vector<Phase*>> audiences;
+  std::map<std::vector<Phase*>, Audience> by_members;
+  std::deque<Audience> shrunk;  // oldest first
   u32 last_id = 0;
   Audience last_audience = kNobody;
 }& state = *new State;
@@ -30,11 +36,27 @@ struct BothLocks {
 
 Audience intern(const std::vector<Phase*>& members) {
   if (members.empty()) return kNobody;
-  for (auto& [audience, known] : state.audiences)
-    if (known == members) return audience;
+  if (auto found = state.by_members.find(members); found != state.by_members.end()) return found->second;
   state.last_audience = state.last_audience % ((1u << kAudienceBits) - 1) + 1;
   state.audiences[state.last_audience] = members;
-  return state.last_audience;
+  return state.by_members[members] = state.last_audience;
+}
+
+void leave_audiences(Phase* phase) {
+  for (auto entry = state.audiences.begin(); entry != state.audiences.end();) {
+    auto& [audience, members] = *entry;
+    if (const auto place = std::find(members.begin(), members.end(), phase); place != members.end()) {
+      if (auto given = state.by_members.find(members); given != state.by_members.end() && given->second == audience) {
+        state.by_members.erase(given);
+        if (members.size() > 1) state.shrunk.push_back(audience);
+      }
+      members.erase(place);
+    }
+    entry = members.empty() ? state.audiences.erase(entry) : std::next(entry);
+  }
+  if (state.shrunk.size() < 2 * kMostShrunk) return;
+  graphs::settle_metrics();
+  for (; state.shrunk.size() > kMostShrunk; state.shrunk.pop_front()) state.audiences.erase(state.shrunk.front());
 }
 
 void publish() {
@@ -133,21 +155,35 @@ void release(u32 id) {
   Phase* phase = find(id);
   if (!phase) return;
   timeline::forget(*phase);
-  for (auto entry = state.audiences.begin(); entry != state.audiences.end();) {
-    auto& members = entry->second;
-    members.erase(std::remove(members.begin(), members.end(), phase), members.end());
-    entry = members.empty() ? state.audiences.erase(entry) : std::next(entry);
-  }
+  leave_audiences(phase);
   std::lock_guard host(host_lock);
   freed_after_the_locks = std::move(state.all.extract(id).mapped());
   publish();
+}
+
+void note(const std::string& text, bool Options::* option) {
+  bool is_news = false;
+  {
+    std::lock_guard hold(host_lock);
+    for (auto& [id, phase] : state.all)
+      if (auto& notes = phase->notes; phase->options.*option && !std::count(notes.begin(), notes.end(), text))
+        notes.push_back(text), is_news = true;
+  }
+  if (is_news) say(text);
+}
+
+void add_wait(PathId path, u64 start, u64 end) {
+  std::lock_guard hold(host_lock);
+  for (Phase* phase : state.active)
+    if (const u64 from = std::max(start, phase->windows.back().resumed); phase->options.on_device && from < end)
+      phase->host[path].waited += end - from;
 }
 
 // Leaked, because freeing them would copy the parent's pages and touch its trace files' locks.
 void release_all_after_fork() {
   for (auto& [id, phase] : state.all) (void)phase.release();
   state.all.clear();
-  state.audiences.clear();
+  state.audiences.clear(), state.by_members.clear(), state.shrunk.clear();
   timeline::reset();
   publish();
 }

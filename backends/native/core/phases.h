@@ -31,6 +31,14 @@ void advance(u32 from, u32 to);          // hands the recording over with no gap
 void release(u32 id);
 void release_all_after_fork();
 
+// These two take host_lock.
+
+// Says what the recording goes on without, and keeps that in the phases that have this option set.
+void note(const std::string& text, bool Options::* option);
+
+// Charges time spent blocked on the device, as far as each session had been recording by then.
+void add_wait(PathId path, u64 start, u64 end);
+
 // With either lock held.
 Phase* find(u32 id);
 const std::map<u32, std::unique_ptr<Phase>>& all();

@@ -25,7 +25,7 @@ constexpr double kRescueAfterSeconds = 4, kVendorCallSeconds = 1, kAllSeconds = 
 struct State {
   std::function<void(int)> save;
   std::vector<std::string> command;
-  std::vector<std::pair<u32, std::string>> recipes;  // these two under table_lock
+  std::map<std::pair<u32, u32>, std::string> recipes;  // by session and phase; these two under table_lock
   std::map<int, struct sigaction> before_forwarding;
   bool watching = false;
   sem_t woken;
@@ -84,8 +84,11 @@ void rescue(int signal) {
   }
   std::string input;
   json::append(input, R"({"signal":)", signal, R"(,"phases":[)");
-  for (auto& [phase, recipe] : recipes)
-    if (const std::string sums = dump(phase, true); !sums.empty()) json::row(input, recipe, sums);
+  for (auto& [key, recipe] : recipes) {
+    const auto session = recipes.find({key.first, 0});
+    if (session == recipes.end()) continue;
+    if (const std::string sums = dump(key.second, true); !sums.empty()) json::row(input, session->second, recipe, sums);
+  }
   json::close(input, ']');
   input += '}';
 
@@ -136,9 +139,14 @@ void unguard(int signal) {
   if (!received && has_action(signal, on_ending_signal)) set_action(signal, SIG_DFL);
 }
 
-void set_rescue(std::vector<std::string> command, std::vector<std::pair<u32, std::string>> recipes) {
+void set_rescue_command(std::vector<std::string> command) {
   std::lock_guard hold(table_lock);
-  state.command.swap(command), state.recipes.swap(recipes);
+  state.command.swap(command);
+}
+
+void leave_for_rescue(u32 session, u32 phase, std::string text) {
+  std::lock_guard hold(table_lock);
+  text.empty() ? void(state.recipes.erase({session, phase})) : state.recipes[{session, phase}].swap(text);
 }
 
 bool is_ending() { return received; }

@@ -30,7 +30,7 @@ void drop_ranges(Thread& thread) {
 
 void retire(Entry& entry) {
   entry.scope = {}, entry.scope_serial = 0, entry.label = paths::kRoot, entry.muted = false;
-  entry.own_leader = nullptr;
+  entry.own_leader = nullptr, entry.stack = nullptr, entry.launching = {};
   entry.capture.reset(), entry.is_foreign.reset(), entry.context_version = nullptr;
   drop_ranges(entry);
   entry.in_use = false;

@@ -10,6 +10,7 @@
 namespace proton {
 
 struct Capture;
+struct Stack;
 
 // The innermost scope or range, and the state that is set.
 struct alignas(8) Position {
@@ -41,6 +42,7 @@ struct Thread {
   std::pair<const void*, u32> last_context;  // with the generation in which it was seen
 
   // Under host_lock. The scope stack itself is kept in python/stacks.cpp.
+  const Stack* stack = nullptr;
   Position scope;
   u64 scope_serial = 0;
   const u64* context_version = nullptr;  // the interpreter's count of this thread's task switches

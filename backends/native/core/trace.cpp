@@ -44,7 +44,7 @@ std::shared_ptr<Trace> Trace::create(std::string path, u64 origin, const Options
   json::append(trace->text_, R"({"displayTimeUnit":"ns","baseTimeNanoseconds":)", origin, R"(,"traceEvents":[)", '\n',
                R"({"ph":"M","name":"process_name","pid":)", trace->process_, R"(,"tid":0,"args":{"name":"host"}})");
   trace->writer_ = every(0.05, "proton-trace", [weak = std::weak_ptr(trace)] {
-    if (auto alive = weak.lock()) alive->write();
+    if (auto alive = weak.lock()) alive->write(false);
   });
   return trace;
 }
@@ -162,7 +162,7 @@ void Trace::spill() {
   text_.clear();
 }
 
-Trace::Progress Trace::write() {
+Trace::Progress Trace::write(bool even_if_empty) {
   std::lock_guard hold(writing_);
   auto write_all = [&](auto& gathered, auto& lock) {
     std::remove_reference_t<decltype(gathered)> events;
@@ -181,7 +181,7 @@ Trace::Progress Trace::write() {
   };
   write_all(host_events_, host_lock);
   write_all(device_events_, device_lock);
-  if (!abandoned_) spill();
+  if (!abandoned_ && even_if_empty) spill();
   return {length_, dropped_, error_};
 }
 

@@ -27,7 +27,7 @@ class Trace {
   };
 
   // Writes what has gathered, and leaves the file as valid JSON. Call it with no lock held.
-  Progress write();
+  Progress write(bool even_if_empty);
 
   // The file has been taken over: nothing more is written.
   void abandon();

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <utility>
+
 namespace proton::cupti {
 namespace {
 
@@ -20,6 +22,8 @@ std::string describe(const std::string& function, Result code) {
 }  // namespace
 
 void load(void* cupti, void* driver) {
+  static std::pair<void*, void*> loaded;
+  if (std::exchange(loaded, {cupti, driver}) == std::pair(cupti, driver)) return;  // a late callback may be using them
 #define PROTON_FIND_IN_CUPTI(name, ...) find(api.name, cupti, #name);
 #define PROTON_FIND_IN_DRIVER(name, ...) find(api.name, driver, #name);
   PROTON_CUPTI_FUNCTIONS(PROTON_FIND_IN_CUPTI)

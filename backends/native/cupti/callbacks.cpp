@@ -21,7 +21,8 @@ constexpr u64 kBlockedNs = 50'000;
 constexpr u32 kResourceIds[] = {kContextDestroying, kModuleLoaded,   kGraphDestroying,
                                 kNodeCreated,       kExecDestroying, kNodeCloned};
 
-std::array<Role, 4096> roles_by_id;
+std::array<std::atomic<Role>, 4096>
+    roles_by_id;  // a callback of the last session may still be running when they are set
 
 u32 exec_id(void* exec) {
   u32 id = 0;
@@ -56,21 +57,16 @@ void enter_launch(Thread& thread, Role role, const CallbackData& call) {
   *call.correlationData = is_timed && launch.audience != phases::kNobody ? now() : 0;
 }
 
-void add_wait(PathId path, u64 time) {
-  std::lock_guard hold(host_lock);
-  for (Phase* phase : phases::active())
-    if (phase->options.on_device) phase->host[path].waited += time;
-}
-
 void exit_launch(Thread& thread, Role role, const CallbackData& call) {
   auto& inside = thread.launching;
-  const bool entered = std::exchange(inside.is_open, false);  // not if we began to listen in mid-call
+  // Not if we began to listen in mid-call. An earlier session may have stopped in the middle of another.
+  const bool entered = std::exchange(inside.is_open, false) && inside.correlation == call.correlationId;
   const bool failed = call.functionReturnValue && *call.functionReturnValue;
   if (failed) launches::cancel(call.correlationId);  // no record is due
   if (const u64 start = entered ? *call.correlationData : 0) {
     const u64 end = now();
     if (role == Role::kBlockingCopy || (role == Role::kAsyncCopy && end - start > kBlockedNs))
-      add_wait(inside.path, end - start);
+      phases::add_wait(inside.path, start, end);
     if (is(flags.tracing) && !failed) {
       std::lock_guard hold(host_lock);
       for (Phase* phase : phases::active())
@@ -78,7 +74,7 @@ void exit_launch(Thread& thread, Role role, const CallbackData& call) {
           phase->trace->add_launch(call.correlationId, thread.id, start, end);
     }
   }
-  if (std::exchange(inside.is_sampled, false)) sampling::after(call);
+  if (entered && inside.is_sampled) sampling::after(call);
 }
 
 void on_wait(Thread& thread, const CallbackData& call) {
@@ -86,21 +82,21 @@ void on_wait(Thread& thread, const CallbackData& call) {
   if (call.callbackSite == kApiEnter) {
     start = !thread.muted && flags.audience != phases::kNobody ? now() : 0;
   } else if (start) {
-    const u64 time = now() - std::exchange(start, 0);
-    add_wait(places::of_launch(thread).path, time);
+    const u64 end = now();
+    phases::add_wait(places::of_launch(thread).path, std::exchange(start, 0), end);
   }
 }
 
 void on_capture(Thread& thread, Role role, const CallbackData& call) {
-  const void* stream = call.functionParams[0];
+  const u64 key = graphs::capture_key(reinterpret_cast<u64>(call.functionParams[0]));
   if (call.callbackSite == kApiEnter) {
     if (role != Role::kCaptureBegin) return;
     if (is(sampling::configured)) sampling::pause();
-    return contexts::capture_beginning(thread, stream);
+    return contexts::capture_beginning(thread, key);
   }
   const bool failed = call.functionReturnValue && *call.functionReturnValue;
   if (role == Role::kCaptureBegin && !failed) return;
-  const auto capture = contexts::capture_ended(stream);
+  const auto capture = contexts::capture_ended(key);
   if (!capture || failed || !call.functionParams[1]) return;
   if (const u32 graph = graph_id(*static_cast<void**>(call.functionParams[1]))) graphs::captured(graph, capture);
 }
@@ -143,7 +139,8 @@ void dispatch(void*, u32 domain, u32 id, const void* data) {
   if (!is(listening)) return;
   guarded([&] {
     if (domain == kDriverDomain)
-      return on_driver_call(roles_by_id[id % roles_by_id.size()], *static_cast<const CallbackData*>(data));
+      return on_driver_call(roles_by_id[id % roles_by_id.size()].load(std::memory_order_relaxed),
+                            *static_cast<const CallbackData*>(data));
     if (domain == kNvtxDomain) return nvtx::on_call(id, *static_cast<const NvtxData*>(data));
     // Another tool's stale handle can switch on callbacks that we never asked for.
     if (domain == kResourceDomain && std::count(std::begin(kResourceIds), std::end(kResourceIds), id))

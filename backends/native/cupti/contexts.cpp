@@ -13,7 +13,7 @@ struct State {
   std::mutex synchronizing;  // keeps a capture from beginning, and a context from ending, under a synchronise
   std::mutex lock;           // guards the rest
   std::set<Context> seen;
-  std::map<const void*, Thread*> captures;  // by stream; null for one begun inside another
+  std::map<u64, Thread*> captures;  // by graphs::capture_key; null for one begun inside another
   bool unknown_capture = false;
 };
 
@@ -57,18 +57,18 @@ std::string synchronize() {
   return failure;
 }
 
-void capture_beginning(Thread& thread, const void* stream) {
+void capture_beginning(Thread& thread, u64 key) {
   auto capture = std::make_shared<Capture>();
   std::scoped_lock hold(state->synchronizing, state->lock);
   std::lock_guard host(host_lock);
-  if (state->captures.emplace(stream, thread.capture ? nullptr : &thread).second && !thread.capture)
+  if (state->captures.emplace(key, thread.capture ? nullptr : &thread).second && !thread.capture)
     thread.capture = std::move(capture);
   publish();
 }
 
-std::shared_ptr<Capture> capture_ended(const void* stream) {
+std::shared_ptr<Capture> capture_ended(u64 key) {
   std::lock_guard hold(state->lock);
-  const auto ended = state->captures.extract(stream);
+  const auto ended = state->captures.extract(key);
   if (!ended) state->unknown_capture = false;
   publish();
   std::lock_guard host(host_lock);

@@ -15,8 +15,8 @@ void destroying(Context context);
 // Returns why it could not, or nothing.
 std::string synchronize();
 
-void capture_beginning(Thread& thread, const void* stream);
-std::shared_ptr<Capture> capture_ended(const void* stream);
+void capture_beginning(Thread& thread, u64 key);
+std::shared_ptr<Capture> capture_ended(u64 key);
 void capture_found();  // one that began before we listened
 bool is_capturing();
 

@@ -62,7 +62,7 @@ struct State {
   std::mutex lock;  // held across CUPTI's sampling calls, and before any of the core's locks
   std::optional<std::regex> filter;
   u32 period = 0;
-  bool serialized = false;
+  std::atomic<bool> serialized{false};
   std::string remedy;
   std::map<Context, Device> devices;
   std::unordered_map<NameId, bool> wanted;
@@ -155,12 +155,9 @@ void attempt(void (*step)(Device&), Device& device) try {
 } catch (const Error& error) {
   device.broken = true;
   device.sampler.disable();
-  const std::string note = "PC sampling is off on device " + std::to_string(device.sampler.device()) +
-                           ", and kernel times are still recorded: " + error.what() + "; " + advice(error.code);
-  say(note);
-  std::lock_guard hold(host_lock);
-  for (auto& [id, phase] : phases::all())
-    if (phase->options.pc_sampling) phase->notes.push_back(note);
+  phases::note("PC sampling is off on device " + std::to_string(device.sampler.device()) +
+                   ", and kernel times are still recorded: " + error.what() + "; " + advice(error.code),
+               &Options::pc_sampling);
 }
 
 void admit(Device& device, NameId kernel, const Launch& launch) {

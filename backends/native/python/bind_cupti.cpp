@@ -37,7 +37,6 @@ nb::dict layout_of() {
 }  // namespace
 
 void bind_cupti(nb::module_& m) {
-  const auto without_gil = nb::call_guard<nb::gil_scoped_release>();
   m.def("cupti_load", [](uintptr_t cupti, uintptr_t driver) {
     load(reinterpret_cast<void*>(cupti), reinterpret_cast<void*>(driver));
   });
@@ -51,7 +50,7 @@ void bind_cupti(nb::module_& m) {
         }
       },
       without_gil);
-  m.def("cupti_stop", [](double seconds) { return finishes(seconds, stop); });
+  m.def("cupti_stop", [](double seconds) { return stops(seconds, stop); });
   m.def("cupti_start_sampling", sampling::configure, without_gil);
   m.def("cupti_stop_sampling", [](double seconds) { return finishes(seconds, sampling::shut_down); });
   m.def("cupti_read_buffer", [](nb::bytes records) {

@@ -12,7 +12,6 @@ namespace nb = nanobind;
 namespace proton {
 
 void bind_energy(nb::module_& m) {
-  const auto without_gil = nb::call_guard<nb::gil_scoped_release>();
   m.def("energy_start", energy::start);
   m.def("energy_stop", energy::stop);
   m.def("energy_meter", [](u32 id) {

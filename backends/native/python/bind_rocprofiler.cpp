@@ -17,7 +17,6 @@ namespace proton {
 
 void bind_rocprofiler(nb::module_& m) {
   using namespace rocprofiler;
-  const auto without_gil = nb::call_guard<nb::gil_scoped_release>();
   m.def(
       "rocprofiler_enrol",
       [](uintptr_t sdk, const calls::Table& table, u64 sample_period) -> std::pair<int, std::string> {
@@ -31,7 +30,7 @@ void bind_rocprofiler(nb::module_& m) {
   m.def("rocprofiler_listen_to_roctx",
         [](uintptr_t library) { roctx::listen_to_legacy(reinterpret_cast<void*>(library)); });
   m.def("rocprofiler_start", start, without_gil);
-  m.def("rocprofiler_stop", [](double seconds) { return finishes(seconds, stop); });
+  m.def("rocprofiler_stop", [](double seconds) { return stops(seconds, stop); });
   m.def("rocprofiler_start_sampling", sampling::start, without_gil);
   m.def("rocprofiler_stop_sampling", [](double seconds) { return finishes(seconds, sampling::stop); });
   m.def("rocprofiler_gpus", [] {

@@ -19,7 +19,7 @@ bool can_take_gil() {
 #endif
 }
 
-Visit::Visit() : gil_(PyGILState_Ensure()), was_collecting_(PyGC_Disable()) {
+Visit::Visit() : gil_(or_sleep(PyGILState_Ensure)), was_collecting_(PyGC_Disable()) {
   PyErr_Fetch(&type_, &value_, &traceback_);
 }
 
@@ -50,7 +50,7 @@ NameId name_of(PyObject* text) {
 
 void warn(const char* format, PyObject* first, PyObject* second) {
   Owned message(PyUnicode_FromFormat(format, first, second));
-  if (!message || !Owned(PyObject_CallOneArg(hooks.warn, message.get()))) PyErr_Clear();
+  if (!message || !Owned(or_sleep(PyObject_CallOneArg, hooks.warn, message.get()))) PyErr_Clear();
 }
 
 }  // namespace proton

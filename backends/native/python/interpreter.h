@@ -2,6 +2,7 @@
 #pragma once
 
 #include <Python.h>
+#include <unistd.h>
 
 #include <memory>
 #include <string>
@@ -26,6 +27,27 @@ using Owned = std::unique_ptr<PyObject, Unref>;
 
 // False from the start of interpreter shutdown, when a thread that asks for the GIL is ended.
 bool can_take_gil();
+
+// Makes a call that may ask for the GIL. During shutdown Python ends such a thread by unwinding its stack, which would
+// run our destructors without the GIL and abort in the first `noexcept` frame. So the thread sleeps here instead.
+template <class Function, class... Arguments>
+auto or_sleep(Function* function, Arguments... arguments) {
+  try {
+    return function(arguments...);
+  } catch (...) {
+    for (;;) pause();
+  }
+}
+
+class WithoutGil {
+ public:
+  WithoutGil() = default;
+  WithoutGil(const WithoutGil&) = delete;
+  ~WithoutGil() { or_sleep(PyEval_RestoreThread, state_); }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
 
 // Holds the GIL inside a vendor's callback. The collector of cycles is held off, because the destructors that it
 // runs could call the driver again, and an exception that is on its way is kept aside.

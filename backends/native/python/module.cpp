@@ -22,20 +22,33 @@ namespace nb = nanobind;
 
 namespace proton {
 
-bool finishes(double seconds, std::function<void()> call) {
+namespace {
+
+auto& latest_stop = *new std::optional<Task>;  // under the GIL
+
+bool ends_within(double seconds, const Task task) {
   constexpr double kStep = 0.05, kSecondsWhenEnding = 1;
-  const Task task(std::move(call));
   for (double waited = 0; waited < (signals::is_ending() ? std::min(seconds, kSecondsWhenEnding) : seconds);) {
-    if (nb::gil_scoped_release unlocked; task.wait(kStep)) return true;
-    if (PyErr_CheckSignals()) throw nb::python_error();
+    if (WithoutGil unlocked; task.wait(kStep)) return true;
+    if (or_sleep(PyErr_CheckSignals)) throw nb::python_error();
     waited += kStep;
   }
   return false;
 }
 
-namespace {
+}  // namespace
 
-const auto without_gil = nb::call_guard<nb::gil_scoped_release>();
+bool finishes(double seconds, std::function<void()> call) { return ends_within(seconds, Task(std::move(call))); }
+
+bool stops(double seconds, std::function<void()> stop) {
+  latest_stop = Task([earlier = latest_stop, stop = std::move(stop)] {
+    while (earlier && !earlier->wait(1)) continue;
+    stop();
+  });
+  return ends_within(seconds, *latest_stop);
+}
+
+namespace {
 
 std::string path_from(nb::bytes bytes) { return {bytes.c_str(), bytes.size()}; }
 
@@ -71,6 +84,7 @@ void bind_phases(nb::module_& m) {
     metric.record(path, ids);
   });
   m.def("fail", fail);
+  m.def("note", [](const std::string& text) { phases::note(text, &Options::on_device); });
   m.def("now", now);
   m.def("set_max_nodes", paths::set_limit);
 }
@@ -101,6 +115,7 @@ void bind_collector(nb::module_& m) {
   m.def("flush", [](bool by_force, double seconds) {
     return finishes(seconds, [=] { by_force ? collector.load()->flush_by_force() : collector.load()->flush(); });
   });
+  m.def("has_stopped", [](double seconds) { return !latest_stop || ends_within(seconds, *latest_stop); });
   m.def("mark", [] { return collector.load()->mark(); });
   m.def("delivered", [](u64 mark) { return collector.load()->delivered(mark); });
   m.def("is_capturing", [] { return collector && collector.load()->is_capturing(); });
@@ -111,16 +126,17 @@ void bind_signals(nb::module_& m) {
     static PyObject* const kept = save.release().ptr();
     signals::guard(signal, [](int received) {
       if (!can_take_gil()) return;
-      const PyGILState_STATE gil = PyGILState_Ensure();
+      const PyGILState_STATE gil = or_sleep(PyGILState_Ensure);
       if (!Owned(PyObject_CallFunction(kept, "i", received))) PyErr_WriteUnraisable(kept);
       PyGILState_Release(gil);
     });
   });
   m.def("unguard_signal", signals::unguard);
-  m.def("set_rescue", [](const std::vector<nb::bytes>& command, std::vector<std::pair<u32, std::string>> recipes) {
+  m.def("leave_for_rescue", signals::leave_for_rescue);
+  m.def("set_rescue_command", [](const std::vector<nb::bytes>& command) {
     std::vector<std::string> words;
     for (const auto& word : command) words.push_back(path_from(word));
-    signals::set_rescue(std::move(words), std::move(recipes));
+    signals::set_rescue_command(std::move(words));
   });
   m.def("is_ending", signals::is_ending);
   m.def("forward_signal", signals::forward);
@@ -133,6 +149,7 @@ void unlock_all() { table_lock.unlock(), host_lock.unlock(), device_lock.unlock(
 // A child keeps its open scopes and drops everything that records. It makes no call to the vendor's libraries.
 void after_fork_in_child() {
   unlock_all();
+  latest_stop.reset();
   signals::reset_after_fork();
   cupti::reset_after_fork(), rocprofiler::reset_after_fork();
   energy::stop();

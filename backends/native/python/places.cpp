@@ -51,7 +51,7 @@ PathId scope_of_leader(const Thread& leader) {
 bool is_foreign(Thread& thread) {
   if (thread.own_leader) return true;
   if (!thread.is_foreign) {
-    const Owned answer(PyObject_CallNoArgs(hooks.is_foreign));
+    const Owned answer(or_sleep(PyObject_CallNoArgs, hooks.is_foreign));
     if (!answer) PyErr_Clear();
     thread.is_foreign = answer.get() == Py_True;
   }

@@ -125,17 +125,23 @@ void switch_task(Stack& stack) {
   stack.thread->seen_version = state->context_ver;
 }
 
+// A destructor can open a scope after `detach`. Nothing detaches that second stack, so it outlives its thread.
+bool is_orphan(const Stack& stack) {
+  std::lock_guard hold(host_lock);
+  return stack.thread->stack != &stack;
+}
+
 // Runs as the interpreter clears the thread's state.
 void detach(PyObject* capsule) {
   auto* stack = static_cast<Stack*>(PyCapsule_GetPointer(capsule, nullptr));
-  all_stacks.erase(std::find(all_stacks.begin(), all_stacks.end(), stack));
+  all_stacks.erase(std::remove(all_stacks.begin(), all_stacks.end(), stack), all_stacks.end());
   guarded([&] {
     for (Frame* frame = stack->base; frame; frame = frame->parent) end_now(*frame);
     assign(stack->base, nullptr);
     adopt(*stack, nullptr);
   });
   std::lock_guard hold(host_lock);
-  stack->thread->context_version = nullptr;
+  if (stack->thread->stack == stack) stack->thread->stack = nullptr, stack->thread->context_version = nullptr;
   stack->state = nullptr;
   if (stack == own_stack) delete std::exchange(own_stack, nullptr);  // else its thread may still look at it
 }
@@ -146,7 +152,7 @@ Stack& attach(PyThreadState* state) {
   if (!capsule || PyDict_SetItemString(PyThreadState_GetDict(), "proton_py", capsule.get())) throw_out_of_memory();
   switch_task(*(own_stack = stack));
   std::lock_guard hold(host_lock);
-  stack->thread->context_version = &state->context_ver;
+  stack->thread->stack = stack, stack->thread->context_version = &state->context_ver;
   return *stack;
 }
 
@@ -207,8 +213,8 @@ Stack& current() {
 }
 
 const Stack* of(const Thread& thread) {
-  auto found = std::find_if(all_stacks.rbegin(), all_stacks.rend(), [&](Stack* s) { return s->thread == &thread; });
-  return found == all_stacks.rend() ? nullptr : *found;
+  std::lock_guard hold(host_lock);
+  return thread.stack;
 }
 
 PathId path_in_current_task(const Stack& stack) {
@@ -246,7 +252,8 @@ void pop(Stack& stack, Frame* frame) {
   if (frame == stack.top && frame->home == stack.home()) return pop_top(stack);
   if (!is_in(stack, frame)) {
     end_now(*frame);
-    for (size_t i = 0; i < all_stacks.size(); i++) adopt(*all_stacks[i], all_stacks[i]->top);
+    for (size_t i = 0; i < all_stacks.size(); i++)
+      if (!is_orphan(*all_stacks[i])) adopt(*all_stacks[i], all_stacks[i]->top);
     return;
   }
   const Owned closed(suspend(stack, frame));
@@ -272,6 +279,7 @@ PyObject* suspend(Stack& stack, Frame* frame) {
 
 void place_all() {
   for (size_t i = 0; i < all_stacks.size(); i++) {
+    if (is_orphan(*all_stacks[i])) continue;
     place_chain(all_stacks[i]->base);
     adopt(*all_stacks[i], all_stacks[i]->top);
   }

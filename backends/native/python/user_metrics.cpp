@@ -43,7 +43,7 @@ Key find_key(PyObject* spelling) {
   auto& [indices, keys, usages] = state();
   if (PyObject* index = PyDict_GetItem(indices, spelling))
     return latest_keys.keep(spelling, keys[PyLong_AsSize_t(index)]);
-  const Owned parsed(PyObject_CallOneArg(hooks.parse_key, spelling));
+  const Owned parsed(or_sleep(PyObject_CallOneArg, hooks.parse_key, spelling));
   PyObject* name;
   int rule;
   if (!parsed || !PyArg_ParseTuple(parsed.get(), "Ui", &name, &rule)) return {};
@@ -116,7 +116,7 @@ bool UserMetrics::read(PyObject* spelling, PyObject* object) {
   if (!key.usage) return false;
   Value& value = values_.emplace_back();
   if (!read_plain(object, value)) {
-    const Owned plain(PyObject_CallFunctionObjArgs(hooks.convert, spelling, object, nullptr));
+    const Owned plain(or_sleep(PyObject_CallFunctionObjArgs, hooks.convert, spelling, object, nullptr));
     if (!plain) return false;
     if (plain.get() == Py_None) {
       on_device_.emplace_back(Py_NewRef(spelling), Py_NewRef(object));
@@ -166,7 +166,7 @@ void UserMetrics::record(PathId path, Span* span) const {
     for (u32 id : waiting)
       if (Owned item(PyLong_FromUnsignedLong(id)); ids && item) PyList_Append(ids.get(), item.get());
     if (PyErr_Occurred() ||
-        !Owned(PyObject_CallFunction(hooks.defer, "OOIO", key.get(), tensor.get(), path, ids.get())))
+        !Owned(or_sleep(PyObject_CallFunction, hooks.defer, "OOIO", key.get(), tensor.get(), path, ids.get())))
       return;  // the caller raises it
   }
 }

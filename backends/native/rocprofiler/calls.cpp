@@ -12,7 +12,6 @@
 #include "rocprofiler/api.h"
 #include "rocprofiler/buffers.h"
 #include "rocprofiler/groups.h"
-#include "rocprofiler/notes.h"
 
 namespace proton::rocprofiler::calls {
 namespace {
@@ -47,12 +46,6 @@ struct Inside {
 
 bool has_failed(const HipCall& call) { return call.size == sizeof call && call.result; }
 
-void add_wait(PathId path, u64 time) {
-  std::lock_guard hold(host_lock);
-  for (Phase* phase : phases::active())
-    if (phase->options.on_device) phase->host[path].waited += time;
-}
-
 void enter_launch(Watched call) {
   Thread& thread = threads::current();
   Inside& in = inside() = {call, true};
@@ -70,8 +63,8 @@ void enter_launch(Watched call) {
 std::shared_ptr<const Captured> if_it_matches(std::shared_ptr<const Captured> captured, u32 records) {
   if (!captured || (captured->is_ordered && captured->nodes.size() == records)) return captured;
   const char* cause = captured->is_ordered ? "dispatches more or less than was captured" : "has several streams";
-  note(std::string("a HIP graph ") + cause + ", so its kernels are right under the scope of its replay",
-       &Options::on_device);
+  phases::note(std::string("a HIP graph ") + cause + ", so its kernels are right under the scope of its replay",
+               &Options::on_device);
   return nullptr;
 }
 
@@ -97,7 +90,7 @@ void add_times(const Inside& ended, u64 correlation) {
   const u64 end = now();
   const Role role = ended.call.role;
   if (role == Role::kBlockingCopy || (role == Role::kAsyncCopy && end - ended.start > kBlockedNs))
-    add_wait(ended.launch.path, end - ended.start);
+    phases::add_wait(ended.launch.path, ended.start, end);
   if (!is(flags.tracing) || !(ended.kernels + ended.copies)) return;
   const u32 thread = threads::current().id;
   std::lock_guard hold(host_lock);
@@ -129,8 +122,8 @@ void on_wait(bool is_entry) {
   if (is_entry) {
     start = !thread.muted && flags.audience != phases::kNobody ? now() : 0;
   } else if (start) {
-    const u64 time = now() - std::exchange(start, 0);
-    add_wait(places::of_launch(thread).path, time);
+    const u64 end = now();
+    phases::add_wait(places::of_launch(thread).path, std::exchange(start, 0), end);
   }
 }
 
@@ -139,13 +132,13 @@ void on_graph_call(Role role, bool is_entry, const HipCall& call) {
   const u64 first = call.arguments[0], second = call.arguments[1];
   auto result_at = [&](u64 pointer) { return pointer && !has_failed(call) ? *reinterpret_cast<u64*>(pointer) : 0; };
   if (is_entry) {
-    if (role == Role::kCaptureBegin) captures::beginning(threads::current(), first);
+    if (role == Role::kCaptureBegin) captures::beginning(threads::current(), graphs::capture_key(first));
     if (role == Role::kStreamJoin && is(captures::any_open)) captures::branched(threads::current());
     if (role == Role::kGraphDestroy) captures::destroyed(first);
     return;
   }
-  if (role == Role::kCaptureBegin && has_failed(call)) captures::ended(first, 0);
-  if (role == Role::kCaptureEnd) captures::ended(first, result_at(second));
+  if (role == Role::kCaptureBegin && has_failed(call)) captures::ended(graphs::capture_key(first), 0);
+  if (role == Role::kCaptureEnd) captures::ended(graphs::capture_key(first), result_at(second));
   if (role == Role::kGraphCopy && result_at(first)) captures::copied(result_at(first), second);
   if (role == Role::kGraphUpdate && !has_failed(call)) captures::copied(first, second);
 }

@@ -10,7 +10,6 @@
 #include "core/recent_map.h"
 #include "rocprofiler/agents.h"
 #include "rocprofiler/api.h"
-#include "rocprofiler/notes.h"
 
 namespace proton::rocprofiler::sampling {
 namespace {
@@ -151,8 +150,9 @@ void check_device(u32 device) {
     if (const auto found = state.refusals.find(agent); ordinal == device && found != state.refusals.end())
       cause = found->second.empty() ? state.start_failure : found->second;
   if (cause.empty()) return;
-  note("PC sampling is off on device " + std::to_string(device) + ", and kernel times are still recorded: " + cause,
-       &Options::pc_sampling);
+  phases::note(
+      "PC sampling is off on device " + std::to_string(device) + ", and kernel times are still recorded: " + cause,
+      &Options::pc_sampling);
 }
 
 bool is_wanted(NameId kernel) {

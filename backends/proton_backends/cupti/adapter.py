@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import threading
 from collections.abc import Iterator
 
-from .. import _native
+from .. import _native, stopping
 from ..base import Backend, Check, Sampling
 from ..errors import BackendError
 from . import calls, libraries, rivals
@@ -18,7 +19,6 @@ SAMPLING_REMEDY = (
     "run as root or with CAP_SYS_ADMIN, or load the driver with NVreg_RestrictProfilingToAdminUsers=0 "
     "(https://developer.nvidia.com/ERR_NVGPUCTRPERM)"
 )
-_STOP_SECONDS = 5
 
 
 class Cupti(Backend):
@@ -26,6 +26,7 @@ class Cupti(Backend):
     device_type = "CUDA"
 
     def __init__(self) -> None:
+        self._changing = threading.RLock()  # held across a fork, which must not meet half a subscription
         self._attached = False
         self._sampling: Sampling | None = None
         self._let_go_for_fork = False
@@ -39,9 +40,14 @@ class Cupti(Backend):
         return False
 
     def attach(self) -> None:
+        with self._changing:
+            self._subscribe()
+
+    def _subscribe(self) -> None:
         if self._is_orphaned:
             raise BackendError('this process was forked after CUDA was initialised; start it with the "spawn" method')
         driver, library = libraries.driver(), libraries.cupti()
+        stopping.wait_for_the_last()
         _native.cupti_load(library.functions._handle, driver._handle)
         code, failure = _native.cupti_start(calls.roles(library))
         if code == TAKEN and rivals.is_left_by_torch(library):
@@ -54,9 +60,10 @@ class Cupti(Backend):
         self._attached = True
 
     def detach(self) -> None:
-        self._attached = False
-        if _native.cupti_stop(_STOP_SECONDS) and not self._uses_cuda():
-            libraries.cupti().functions.cuptiFinalize()  # ends CUPTI's thread; no other thread can be inside CUDA yet
+        with self._changing:
+            self._attached = False
+            if _native.cupti_stop(stopping.SECONDS) and not self._uses_cuda():
+                libraries.cupti().functions.cuptiFinalize()  # ends CUPTI's thread; nobody can be inside CUDA yet
 
     def start_sampling(self, sampling: Sampling) -> None:
         exponent = min(max(round(math.log2(sampling.period)), 5), 31) if sampling.period else 0
@@ -68,7 +75,7 @@ class Cupti(Backend):
 
     def stop_sampling(self) -> None:
         self._sampling = None
-        _native.cupti_stop_sampling(_STOP_SECONDS)
+        _native.cupti_stop_sampling(stopping.SECONDS)
 
     def explain_missing_records(self) -> str:
         return f"CUPTI must be as new as the GPU, and this is {libraries.cupti()}; `proton-py doctor` checks the set-up"
@@ -96,21 +103,29 @@ class Cupti(Backend):
 
     def _before_fork(self) -> None:
         """A child may use CUDA if its parent has not, but it hangs there if it inherits a subscription."""
+        self._changing.acquire()
         if self._attached and not self._uses_cuda():
             self._let_go_for_fork = True
             self.detach()
 
     def _after_fork(self) -> None:
-        if not self._let_go_for_fork:
-            return
-        self._let_go_for_fork = False
         try:
-            self.attach()
-            if self._sampling:
-                self.start_sampling(self._sampling)
+            if self._let_go_for_fork:
+                self._let_go_for_fork = False
+                self._take_hold_again()
         except BackendError as error:
             _native.fail(f"after a fork, {error}")
+        finally:
+            with contextlib.suppress(RuntimeError):  # a signal handler has raised before it was taken
+                self._changing.release()
+
+    def _take_hold_again(self) -> None:
+        self.attach()
+        if self._sampling:
+            self.start_sampling(self._sampling)
+        if self._uses_cuda():
+            _native.note("CUDA was initialised while another thread forked, so its first work may be missing")
 
     def _in_child(self) -> None:
-        self._is_orphaned = self._has_used_cuda
+        self._changing, self._is_orphaned = threading.RLock(), self._has_used_cuda
         self._attached, self._sampling, self._let_go_for_fork = False, None, False

@@ -6,7 +6,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from .. import _native
+from .. import _native, stopping
 from ..base import Backend, Check, Sampling
 from ..errors import BackendError
 from . import calls, libraries
@@ -15,7 +15,6 @@ from .device import Hip
 _LOCKED = 16  # ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED
 _JOINS_LATE_FROM = (1, 3, 0)  # before, the queues that exist already bring no records, and nothing says so
 _DEFAULT_PERIOD = 1 << 17
-_STOP_SECONDS = 5
 _START_EARLIER = (
     "run the job under `proton-py`, or call proton_py.start() before importing torch "
     "(deactivate() pauses it until it is wanted)"
@@ -57,12 +56,13 @@ class Rocprofiler(Backend):
 
     def attach(self) -> None:
         self.reserve()
+        stopping.wait_for_the_last()
         if roctx := libraries.legacy_roctx():
             _native.rocprofiler_listen_to_roctx(roctx._handle)
         _native.rocprofiler_start()
 
     def detach(self) -> None:
-        _native.rocprofiler_stop(_STOP_SECONDS)
+        _native.rocprofiler_stop(stopping.SECONDS)
 
     def start_sampling(self, sampling: Sampling) -> None:
         if _period_of(sampling) != self._period:
@@ -78,7 +78,7 @@ class Rocprofiler(Backend):
 
     def stop_sampling(self) -> None:
         self._line_problems.clear()
-        _native.rocprofiler_stop_sampling(_STOP_SECONDS)
+        _native.rocprofiler_stop_sampling(stopping.SECONDS)
 
     def find_source_lines(self) -> list[str]:
         from . import lines

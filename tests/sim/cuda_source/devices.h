@@ -86,7 +86,8 @@ struct State {
   std::atomic<uint64_t> syncs{0}, dropped{0}, windows{0};
   std::atomic<bool> was_subscribed{false};  // since the last cuptiFinalize
   // Faults. The counts say how many of the next records or launches are hit.
-  std::atomic<int64_t> untimed{0}, backwards{0}, to_drop{0}, silent{0}, failing{0}, wrong_graph_ids{0}, hung{0};
+  std::atomic<int64_t> untimed{0}, backwards{0}, to_drop{0}, silent{0}, failing{0}, wrong_graph_ids{0}, hung{0},
+      stuck{0};
 }& g = *new State;
 
 thread_local Context* current = nullptr;

@@ -86,6 +86,7 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
 
 // Unfinished records of this kind never get their timestamps.
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  while (g.stuck) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   if (!kind || uint32_t(kind) >= std::size(g.kinds)) return CUPTI_ERROR_INVALID_KIND;
   auto hold = locked();
   for (Context& context : g.contexts)
