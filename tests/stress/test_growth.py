@@ -1,0 +1,124 @@
+"""What is repeated for the whole of a long job leaves nothing behind."""
+
+import ctypes
+import gc
+import os
+import sys
+
+import pytest
+
+import proton_py as proton
+from recorded import calls, counts, losses, said, times
+from stressing import wait_until
+
+
+class _Heap(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_size_t) for name in ("a", "b", "c", "d", "mapped", "e", "f", "used", "g", "h")]
+
+
+def native_bytes():
+    process = ctypes.CDLL(None)
+    if of_sanitizer := getattr(process, "__sanitizer_get_current_allocated_bytes", None):
+        of_sanitizer.restype = ctypes.c_size_t
+        return of_sanitizer()
+    if not hasattr(process, "mallinfo2"):
+        pytest.skip("this C library does not tell the size of its heap")
+    process.mallinfo2.restype = _Heap
+    heap = process.mallinfo2()
+    return heap.used + heap.mapped
+
+
+def our_threads():
+    names = []
+    for thread in os.listdir("/proc/self/task"):
+        try:
+            with open(f"/proc/self/task/{thread}/comm") as file:
+                names.append(file.read().strip())
+        except OSError:  # it has ended
+            pass
+    return sorted(name for name in names if name.startswith("proton-"))
+
+
+def held(lasting=("proton-signals",)):
+    """Native bytes, Python objects and open files, once the threads that were told to end have done so."""
+    wait_until(lambda: our_threads() == sorted(lasting))
+    sys._clear_type_cache()
+    gc.collect()
+    return native_bytes(), sys.getallocatedblocks(), len(os.listdir("/proc/self/fd"))
+
+
+def assert_flat(before, after):
+    grown = [new - old for old, new in zip(before, after, strict=True)]
+    assert grown[0] < 64_000 and grown[1] < 200 and grown[2] == 0, grown
+
+
+def test_a_thousand_sessions(any_sim):
+    def cycle(number):
+        data = "trace" if number % 10 == 0 else "tree"
+        with proton.profile(name="p", backend=any_sim.BACKEND, data=data) as run, proton.scope("a", {"x": number}):
+            any_sim.launch("k", number, 3)
+        assert (times(run.result), run.result.total("x")) == ({"a/k": 3 * number}, number)
+        assert not any(run.result.losses.values())
+        os.unlink("p.hatchet" if data == "tree" else "p.chrome_trace")
+
+    for number in range(1, 51):
+        cycle(number)
+    before = held()
+    for number in range(1, 1001):
+        cycle(number)
+    assert_flat(before, held())
+
+
+def test_phases_that_are_cleared_beside_a_lasting_session(sim):
+    def cycles():
+        for _ in range(3072):
+            proton.data.clear(short, proton.data.advance_phase(short) - 1)
+
+    with proton.profile(name="p"):
+        short = proton.start("short")
+        with sim.Graph() as graph, proton.scope("layer", {"flops": 2}):
+            sim.launch("k", 10)
+        graph.replay()
+        proton.deactivate(short, flushing=True), proton.activate(short)
+        cycles()
+        before = held(("proton-signals", "proton-flush"))
+        cycles()
+        assert_flat(before, held(("proton-signals", "proton-flush")))
+        proton.finalize(short)
+    assert (counts(), proton.load("p.hatchet").total("flops")) == ({"<captured_at>/layer/k": 1}, 2)
+
+
+def test_a_new_phase_costs_the_same_however_many_are_kept(sim):
+    def calls_for_one_more():
+        events = []
+        sys.setprofile(lambda *event: events.append(event[1]))
+        proton.data.advance_phase(session)
+        sys.setprofile(None)
+        return len(events)
+
+    session = proton.start("p")
+    costs = [calls_for_one_more() for _ in range(50)]
+    assert costs[-1] == costs[1]
+
+
+@pytest.mark.parametrize("kind", ["scope", "state", "range"])
+def test_a_step_number_in_a_name(any_sim, kind):
+    def steps(numbers):
+        for number in numbers:
+            with named(f"step {number}"):
+                if kind != "state":  # so that a state makes no path
+                    any_sim.launch("k", 1)
+        proton.deactivate(flushing=True), proton.activate()
+
+    named = any_sim.marked_range if kind == "range" else getattr(proton, kind)
+    with said() as text, proton.profile(name="p", backend=any_sim.BACKEND, max_nodes=100) as run:
+        steps(range(10_000))
+        before = held(("proton-signals", "proton-flush"))
+        steps(range(10_000, 20_000))
+        after = held(("proton-signals", "proton-flush"))
+    assert after[1] - before[1] < 200
+    assert text.getvalue().count("distinct call paths") == 1 and "'step " in text.getvalue()
+    if kind != "state":
+        assert len(run.result) <= 200, "each path has a kernel under it"
+        assert sum(counts().values()) == sum(calls().values()) == 20_000
+        assert losses() == {"overflowed_scopes": counts()["<overflow>/k"]}

@@ -1,0 +1,79 @@
+"""What the stress tests share."""
+
+import contextlib
+import glob
+import os
+import resource
+import sys
+import threading
+import time
+
+import proton_py as proton
+
+
+def wait_until(condition):
+    """The time limit of the test's process ends a wait that fails."""
+    while not condition():
+        time.sleep(0.001)
+
+
+def take_profiles(name="p"):
+    """Loads and removes the files of a session."""
+    paths = sorted(glob.glob(f"{name}.*"))
+    profiles = {path: proton.load(path) for path in paths}
+    for path in paths:
+        os.unlink(path)
+    return profiles
+
+
+def lost_records(profile):
+    return sum(profile.losses.get(f"{cause}_records", 0) for cause in ("dropped", "untimed", "missing"))
+
+
+class Launchers:
+    """Daemon threads. Number N launches kernels of N + 1 ns in the scope `tN`, and every fourth keeps the GIL."""
+
+    BATCH = 20
+
+    def __init__(self, sim, count):
+        self.begun, self.ended = [0] * count, [0] * count
+        self._sim, self._is_over = sim, False
+        self._threads = [threading.Thread(target=self._launch, args=(n,), daemon=True) for n in range(count)]
+
+    def __enter__(self):
+        sys.setswitchinterval(1e-4)
+        self._sim.synchronize()  # loads the runtime once
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._is_over = True
+        for thread in self._threads:
+            thread.join()
+
+    def wait_for_each(self):
+        """Returns once every thread has made a whole batch that began after this call."""
+        begun = list(self.begun)
+        wait_until(lambda: all(ended > before for ended, before in zip(self.ended, begun, strict=True)))
+
+    def _launch(self, number):
+        self._sim.set_device(number % 2)
+        self._sim.set_stream(number // 2)
+        while not self._is_over:
+            self.begun[number] += self.BATCH
+            with proton.scope(f"t{number}", {"batches": 1}):
+                self._sim.launch("k", number + 1, self.BATCH, hold_gil=number % 4 == 3)
+            self.ended[number] += self.BATCH
+            time.sleep(0.001)
+
+
+@contextlib.contextmanager
+def full_disk(size=0):
+    """No file may grow past this size, in any folder."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
