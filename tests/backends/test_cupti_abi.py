@@ -66,7 +66,8 @@ def test_our_records_equal_cupti_pythons_dtypes_and_a_difference_would_show():
 
 
 @pytest.mark.parametrize("version", HEADERS)
-def test_every_call_that_makes_device_work_is_watched(version):
+def test_every_call_that_makes_device_work_is_watched(version, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     header = (NVIDIA / HEADERS[version][0] / "include" / "cupti_driver_cbid.h").read_text()
     roles = {int(id): calls.role_of(name) for name, id in re.findall(r"CBID_(cu\w+) += +(\d+)", header)}
 
@@ -80,6 +81,11 @@ def test_every_call_that_makes_device_work_is_watched(version):
     assert ids(calls.Role.ASYNC_COPY, calls.Role.BLOCKING_COPY) >= copies
     assert ids(calls.Role.FILL) >= {216, 218, 220, 222, 224, 226, *range(249, 255), *range(411, 417), *range(428, 434)}
     assert calls.role_of("cuMemcpyDtoHAsync_v2_ptsz") is calls.Role.ASYNC_COPY
+    asked = python(f"""
+        from proton_backends.cupti import calls, libraries
+        print(calls.roles(libraries._open({str(NVIDIA / LIBRARIES[version])!r})))
+    """)
+    assert asked.stdout.strip() == str([(id, int(role)) for id, role in sorted(roles.items()) if role]), asked.stderr
 
 
 def load_real(version):
