@@ -71,6 +71,8 @@ class Spread:
             extra = table.extras.get(row, {})
             try:
                 counts[row] = count = extra[RANKS]
+                if type(count) is not int or not 0 < count < 2**32:
+                    raise ValueError(count)
                 masks[row] = everyone & ~self._mask(ranks.unpacked(extra.get(MISSING, ())))
                 spread = extra.get(SPREAD, {})
                 for name, of in ({WORK_TIME: spread[TIME]} | spread if TIME in spread else spread).items():

@@ -71,7 +71,7 @@ class Table(NamedTuple):
 def table_of(source: Profile | str) -> Table:
     if isinstance(source, Profile):
         return _of_profile(source)
-    with contextlib.suppress(AttributeError, ImportError, LookupError, OSError, TypeError, ValueError):
+    with contextlib.suppress(AttributeError, ImportError, LookupError, MemoryError, OSError, TypeError, ValueError):
         if table := _of_sound_file(source):
             return table
     return _of_profile(Profile.load(source))

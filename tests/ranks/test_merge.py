@@ -197,6 +197,8 @@ def test_a_folder_stands_for_its_rank_files_alone(tmp_path, command):
         assert command("merge", tmp_path, "-o", tmp_path / "all.hatchet")[0] == 0
         merged = proton_py.load(tmp_path / "all.hatchet")
         assert [process["rank"] for process in merged.run["processes"]] == list(range(11))
+    assert command("merge", tmp_path, "-o", tmp_path / "packed.hatchet.gz")[0] == 0
+    assert merge(tmp_path).total() == 11
     (hosts := tmp_path / "hosts").mkdir()
     shutil.move(tmp_path / "all.hatchet", hosts)
     assert merge(hosts).total() == 11
@@ -221,6 +223,21 @@ def test_a_bad_file_is_named_in_one_line_and_nothing_is_written(tmp_path, comman
     status, _, err = command("merge", good, bad, "-o", tmp_path / "all.hatchet")
     assert (status, err.count("\n")) == (2, 1) and message in err and str(bad) in err
     assert not (tmp_path / "all.hatchet").exists()
+
+
+def test_a_folder_of_messagepack_files_leaves_out_their_merge_too(tmp_path):
+    for number in range(2):
+        rank(number, kernel("k", 1)).save(tmp_path / f"{number}.hatchet_msgpack")
+    merge(tmp_path).save(tmp_path / "all.hatchet_msgpack")
+    assert merge(tmp_path).total() == 2
+
+
+@pytest.mark.parametrize("count", [0, 0.5])
+def test_a_merged_file_with_an_impossible_count_is_refused(count):
+    merged = merge([rank(0, kernel("k", 1))])
+    merged._extras[1]["ranks"] = count
+    with pytest.raises(proton_py.ProtonError, match="the spread of 'k' cannot be"):
+        merge([merged])
 
 
 def test_bad_usage(tmp_path, command):
