@@ -55,7 +55,12 @@ def parse(text: str) -> Json:
         raise ProfileError("it has no 'benchmarks'; give a file from `proton-py bench -o` or NVBench's --json")
     if not isinstance(document["benchmarks"], list):
         raise TypeError("'benchmarks' is not a list")
-    return nvbench_2021.upgraded(document)
+    for benchmark in nvbench_2021.upgraded(document)["benchmarks"]:
+        listed = (value for axis in benchmark.get("axes") or () for value in axis.get("values") or ())
+        used = (value for state in benchmark["states"] or () for value in state.get("axis_values") or ())
+        if not all(isinstance(value.get("input_string", ""), str) for value in (*listed, *used)):
+            raise TypeError("an 'input_string' is not text")
+    return document
 
 
 def typed(name: str, value: int | float | str) -> Json:

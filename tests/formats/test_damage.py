@@ -11,6 +11,7 @@ import proton_py
 from formats import samples, seeds
 from formats.samples import kernel, kineto
 from fuzz_readers import run
+from proton_py.bench import BenchmarkResult
 from proton_py.errors import ProfileError
 from proton_py.formats import tuner_cache
 from proton_py.formats.hatchet import to_literal
@@ -102,3 +103,10 @@ def test_a_tuning_cache_with_a_parameter_twice_or_a_time_that_is_none(tmp_path):
     with pytest.raises(ProfileError, match="names a parameter twice"):
         tuner_cache.read(samples.write(tmp_path, seeds.tuner_cache() | {"tune_params_keys": ["x", "way", "x"]}))
     assert [tuner_cache.time_of({"time": time}) for time in (0.5, 1.7e308)] == [0.5, None]
+
+
+def test_an_axis_of_benchmark_results_has_text_for_its_values(tmp_path):
+    document = seeds.nvbench()
+    document["benchmarks"][0]["axes"][0]["values"][0]["input_string"] = ["6"]
+    with pytest.raises(ProfileError, match="'input_string' is not text"):
+        BenchmarkResult.from_json(samples.write(tmp_path, document))

@@ -88,7 +88,7 @@ def test_a_large_file(tmp_path, start, size, cause):
 
 
 def test_a_packed_file_is_measured_before_it_is_held(tmp_path, monkeypatch):
-    """At a 64th of the real sizes, since unpacking 4 GiB takes ten seconds."""
+    """At a 64th of the real sizes, since unpacking 4 GiB is slow."""
     for name in ("MAX_WHOLE_BYTES", "GZIP_RATIO_FROM_BYTES"):
         monkeypatch.setattr(limits, name, getattr(limits, name) // 64)
     path = samples.write(tmp_path, packed(b"[{", NOISE, 70))
