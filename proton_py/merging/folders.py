@@ -6,12 +6,11 @@ import os
 import re
 
 from ..errors import ProfileError
-from ..formats.progress import Progress
-from ..formats.source import Source
 
 # The first kind that a folder has is taken, since the others are mostly conversions of it.
 _KINDS = (r"hatchet", r"hatchet_msgpack", r"chrome_trace", r"csv", r"json", r"sqlite")
-_MERGED = re.compile(rb'"proton_py"\s*:\s*\{\s*"ranks"\s*:|\xa9proton_py[\x80-\x8f]\xa5ranks')  # JSON or MessagePack
+# JSON, also with its keys sorted, or MessagePack.
+_MERGED = re.compile(rb'"proton_py"\s*:\s*\{\s*"(ranks|missing)"\s*:|\xa9proton_py[\x80-\x8f]\xa5ranks')
 
 
 def files_in(path: str) -> list[str]:
@@ -38,8 +37,6 @@ def natural(text: str) -> list[str | int]:
 
 def _is_merged(path: str) -> bool:
     """Beside the files that it was made of, a merged one would count them twice."""
-    try:
-        with Source(path, Progress()) as source:
-            return _MERGED.search(source.head) is not None
-    except ProfileError:  # the reader will say so, with the file's name
-        return False
+    from ..formats.json_document import head_of  # not at the top, since a job imports this package
+
+    return _MERGED.search(head_of(path)) is not None

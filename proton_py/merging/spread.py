@@ -61,7 +61,7 @@ class Spread:
         number = self._number(label)
         totals = {name: own[:, place] for place, name in enumerate(names) if place != 1}
         self._add(ids, len(waiting), 1, 1 << number, {name: (t, t, t, number) for name, t in totals.items()})
-        return dict(zip(("work_ns", "wait_ns"), _whole(own[0, :2]), strict=True))
+        return dict(zip(("work_ns", "wait_ns"), _whole(own[0, :2].clip(-(2.0**63), 2.0**63)), strict=True))
 
     def add_merged(self, table: Table, ids: Array, size: int, labels: Iterable[Label]) -> None:
         everyone = self._mask(labels)
