@@ -11,6 +11,7 @@ from typing import Any
 from ..errors import ProfileError
 from ..rules import BUILT_IN_RULES, DEVICE_ID, DEVICE_TYPE, Rule, storable
 
+_LARGEST_FACT = 1e30
 _NULL = type(None)
 NUMBERS = frozenset({int, float, _NULL})
 _ANY_VALUE = NUMBERS | {str, list}
@@ -25,8 +26,9 @@ _DEVICE_TYPES: dict[str, frozenset[object]] = {
 _RUN_TYPES: dict[str, frozenset[object]] = {
     **dict.fromkeys(("pid", "rank", "world_size", "steps"), frozenset({int, _NULL})),
     **dict.fromkeys(("host", "backend", "source"), frozenset({str, _NULL})),
-    "wall_time_ns": NUMBERS,
+    **dict.fromkeys(("wall_time_ns", "active_time_ns"), NUMBERS),
     "complete": frozenset({bool, _NULL}),
+    "telemetry": frozenset({dict, _NULL}),
     "command": frozenset({str, list, _NULL}),
     **dict.fromkeys(("notes", "processes"), frozenset({list})),
 }
@@ -111,8 +113,15 @@ def check_facts(run: Any, busy_ns: Any, losses: Any) -> None:
                 raise damaged("a process's device", device)
     for counts in (losses, *(by_id for _, by_id in members(busy_ns, "the busy time"))):
         for key, count in members(counts, "a table of losses or busy times"):
-            if type(count) not in (int, float):
+            if type(count) not in (int, float) or _is_absurd(count):
                 raise damaged(f"the loss or busy time {reprlib.repr(key)}", count)
+
+
+def _is_absurd(value: Any) -> bool:
+    """Whether it holds a number that no run has, and with which a merge or a view would overflow."""
+    if type(value) is dict:
+        return any(map(_is_absurd, value.values()))
+    return type(value) is float and value != 0 and not 1 / _LARGEST_FACT <= abs(value) <= _LARGEST_FACT
 
 
 def members(value: Any, what: str) -> Iterable[tuple[str, Any]]:
@@ -123,5 +132,5 @@ def members(value: Any, what: str) -> Iterable[tuple[str, Any]]:
 
 def _check_members(facts: Any, what: str, types: Mapping[str, frozenset[object]]) -> None:
     for key, value in members(facts, what):
-        if key in types and type(value) not in types[key]:
+        if key in types and (type(value) not in types[key] or _is_absurd(value)):
             raise damaged(f"{reprlib.repr(key)} of {what}", value)

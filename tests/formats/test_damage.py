@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import re
 
 import pytest
 
@@ -16,6 +17,7 @@ from proton_py.errors import ProfileError
 from proton_py.formats import tuner_cache
 from proton_py.formats.hatchet import to_literal
 from proton_py.merging import merge
+from viewer.trees import profile, scope
 
 
 @pytest.fixture
@@ -110,3 +112,40 @@ def test_an_axis_of_benchmark_results_has_text_for_its_values(tmp_path):
     document["benchmarks"][0]["axes"][0]["values"][0]["input_string"] = ["6"]
     with pytest.raises(ProfileError, match="'input_string' is not text"):
         BenchmarkResult.from_json(samples.write(tmp_path, document))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"dropped_records": 1', '"dropped_records": 1.7e308'),
+        ('"wall_time_ns": 5000', '"wall_time_ns": 1.7e308'),
+        ('"mean_power_w": 300', '"mean_power_w": 1.7e308'),
+        ('"bus_width": 5120', '"bus_width": 1e-320'),
+    ],
+)
+def test_a_fact_that_would_overflow_in_a_merge_or_a_view_is_refused(load, old, new):
+    with pytest.raises(ProfileError, match=r"it is damaged: .*(1\.7e\+308|1e-320|'telemetry' of the run)"):
+        load(json.dumps(to_literal(seeds.recording())).replace(old, new))
+
+
+def test_a_share_that_overflows_is_unknown(tmp_path):
+    text = json.dumps(to_literal(seeds.recording())).replace('"sync_time (ns)": 100', '"sync_time (ns)": 1.7e308')
+    assert "(- of 4.00 us, 2 calls)" in " ".join(run("view", samples.write(tmp_path, text)).split())
+
+
+def test_samples_whose_total_overflows_have_no_share(tmp_path):
+    text = re.sub(r'"num_samples": [1-9]\d*', '"num_samples": 1.7e308', json.dumps(to_literal(seeds.recording())))
+    assert "k.cu" in run("source", samples.write(tmp_path, text))
+
+
+def test_the_merge_of_an_enormous_time_is_read_again(tmp_path, load):
+    merge([load(samples.triton(samples.timed("k", 1e200)))]).save(tmp_path / "all.hatchet")
+    assert proton_py.load(tmp_path / "all.hatchet").total() == 1e200
+
+
+def test_a_merged_file_with_sorted_keys_is_not_summed_with_its_ranks(tmp_path):
+    ranks = [profile(*(scope(f"{rank}.{n}", time=1) for n in range(999)), run={"rank": rank}) for rank in (0, 1)]
+    for rank, each in enumerate(ranks):
+        each.save(tmp_path / f"job.rank{rank}.hatchet")
+    samples.write(tmp_path, json.dumps(to_literal(merge(ranks)), sort_keys=True), "all.hatchet")
+    assert merge(tmp_path).total() == 2 * 999

@@ -43,7 +43,7 @@ def _table(by_file: dict[str, list[Listed]], total: Number, screen: Screen) -> l
         path: [
             (
                 str(row.samples or ""),
-                percent(100 * row.samples / total) if row.samples else "",
+                percent(100 * row.samples / total) if row.samples and total else "",
                 ", ".join(f"{printable(name)} {share(count, row.samples)}" for name, count in row.stalls[:reasons]),
                 str(row.line or ""),
             )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from proton_py.rules import Number, Value
 
 UNKNOWN = "-"
@@ -22,6 +24,8 @@ def duration(ns: Number) -> str:
 
 
 def percent(value: Number) -> str:
+    if not math.isfinite(value):  # a ratio may have overflowed
+        return UNKNOWN
     if 0 < abs(value) < 0.05:
         return "<0.1%" if value > 0 else "-<0.1%"
     return f"{value:.1f}%"
@@ -29,7 +33,8 @@ def percent(value: Number) -> str:
 
 def share(part: Number, whole: Number) -> str:
     """A share for use in a sentence."""
-    value = 100 * part / whole
+    if not whole or not math.isfinite(value := 100 * part / whole):
+        return UNKNOWN
     if 99.95 <= value < 100:
         return ">99.9%"
     return percent(value) if value < 9.95 or 99.5 <= value < 99.95 else f"{value:.0f}%"
