@@ -1,6 +1,7 @@
 """Runs one test in a process of its own, since vendor libraries and signals belong to a whole process.
 
 The test gets its `parametrize` values, which must survive `repr`, and at most one of the fixtures in `DEVICES`.
+On a simulator numpy is imported already, unless the test is also marked `isolated`.
 """
 
 import ast
@@ -17,6 +18,7 @@ from pathlib import Path
 
 import pytest
 
+import forking
 import proton_backends
 
 DEVICES = ("sim", "any_sim", "torch_cuda")
@@ -34,11 +36,13 @@ def environment(simulator=None):
 def run(item, folder):
     arguments = {name: item.funcargs[name] for name in item._fixtureinfo.argnames}
     simulator = arguments.get("sim") or arguments.get("any_sim")
-    command = [sys.executable, __file__, str(item.path), item.originalname, repr(arguments)]
+    words, variables = [str(item.path), item.originalname, repr(arguments)], environment(simulator)
     with tempfile.TemporaryFile("w+", errors="replace") as errors:  # a pipe would wait for a stray grandchild
-        process = subprocess.Popen(
-            command, cwd=folder, env=environment(simulator), stderr=errors, start_new_session=True
-        )
+        if simulator and not item.get_closest_marker("isolated"):
+            process = forking.Process(__file__, words, folder, variables, errors)
+        else:
+            command = [sys.executable, __file__, *words]
+            process = subprocess.Popen(command, cwd=folder, env=variables, stderr=errors, start_new_session=True)
         try:
             status = process.wait(_SECONDS + 10)
         finally:
@@ -84,4 +88,6 @@ def _main(path, function, arguments):
 
 
 if __name__ == "__main__":
+    if len(sys.argv) == 2:
+        forking.serve()
     _main(*sys.argv[1:])

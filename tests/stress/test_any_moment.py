@@ -110,7 +110,7 @@ def in_a_job_of_its_own(sim, moment, action):
 
     def body():
         proton.finalize(proton.start("first", backend=sim.BACKEND))  # AMD's SDK must hear of us before HIP starts
-        Launchers(sim, 4).__enter__()
+        Launchers(sim, 4, batches=10**9).__enter__()
         with moments.at(moment, act):
             job()
 
@@ -162,9 +162,10 @@ def test_fork(any_sim):
     job = Job(any_sim, snapshot_every=0.002)
     found = job.moments(25)
     # AddressSanitizer's allocator keeps its locks across a fork, so there a child could hang in `malloc`.
-    with Launchers(any_sim, 0 if "libasan" in os.environ.get("LD_PRELOAD", "") else 4):
+    with Launchers(any_sim, 0 if "libasan" in os.environ.get("LD_PRELOAD", "") else 4) as launchers:
         for moment in found:
             statuses = []
+            launchers.urge()
             with moments.at(moment, fork):
                 job()
             assert statuses == [0] and recorded_and_lost()[0] == 2, moment

@@ -23,12 +23,14 @@ KINDS = [
 def come_and_go(sim, launchers, name, **options):
     """One session. It holds every launch that was made while it surely recorded, and none of its pause."""
     possible, sure = -sum(launchers.ended), 0
+    launchers.urge()
     session = proton.start(name, backend=sim.BACKEND, **options)
     for is_last in (False, True):
         sure -= sum(launchers.begun)
         launchers.wait_for_each()
         proton.data.get(session, proton.data.advance_phase(session))
         sure += sum(launchers.ended)
+        launchers.urge()
         proton.finalize(session) if is_last else proton.deactivate(session)
         possible += sum(launchers.begun)
         if not is_last:
@@ -136,18 +138,17 @@ def test_a_stop_that_was_given_up_on_cannot_silence_the_next_session(sim):
 
 def test_a_destructor_at_a_threads_end_leaves_nothing_for_the_next_thread(sim):
     class Resource:
-        @proton.scope("cleanup")
         def __del__(self):
-            pass
+            proton.enter_scope("cleanup")
 
     def leave():
         with proton.scope("first"):
             local.resource = Resource()
 
     def stay():
-        with proton.scope("second"):
-            meeting.wait(), meeting.wait()
-            sim.launch("k", 10)
+        proton.finalize(proton.start("first"))
+        meeting.wait(), meeting.wait()
+        sim.launch("k", 10)
 
     local, meeting = threading.local(), threading.Barrier(2)
     (first := threading.Thread(target=leave)).start()
@@ -157,4 +158,4 @@ def test_a_destructor_at_a_threads_end_leaves_nothing_for_the_next_thread(sim):
     with proton.profile(name="p"):
         meeting.wait()
         second.join()
-    assert times() == {"second/k": 10}
+    assert times() == {"k": 10}

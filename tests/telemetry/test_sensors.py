@@ -181,6 +181,7 @@ def test_without_its_library_or_package_telemetry_is_one_line(any_sim, missing):
     assert (times(), seen(), printed.tell(), logging.root.handlers) == ({"k": 10}, None, 0, [])
 
 
+@pytest.mark.isolated
 def test_the_sampler_ends_with_its_last_session_and_not_with_a_fork(sim):
     gpu, _ = stubs.install(sim)
     first = start(sim)

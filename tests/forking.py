@@ -1,0 +1,64 @@
+"""Starts processes by forking one that has imported pytest and numpy, which takes longer than most tests do.
+
+That one is a fresh interpreter with the wanted environment, and has loaded neither the collector nor a vendor library.
+"""
+
+import functools
+import json
+import os
+import select
+import socket
+import subprocess
+import sys
+
+_CHANGING = "PYTEST_CURRENT_TEST"
+
+
+class Process:
+    """Like `subprocess.Popen` for `python script arguments`, in a session of its own. The script must call `serve`."""
+
+    def __init__(self, script, arguments, folder, variables, errors):
+        self._line = _server(script, frozenset((k, v) for k, v in variables.items() if k != _CHANGING))
+        socket.send_fds(self._line, [json.dumps([str(folder), *arguments]).encode()], [1, errors.fileno()])
+        self.pid = int(self._line.recv(32))
+
+    def wait(self, seconds):
+        try:
+            if not select.select([self._line], [], [], seconds)[0]:
+                raise TimeoutError(f"process {self.pid} did not end in {seconds} s")
+            return int(self._line.recv(32))
+        except BaseException:
+            _server.cache_clear()  # its answer would reach the next test
+            raise
+
+
+@functools.lru_cache(maxsize=4)
+def _server(script, variables):
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with theirs:
+        command = [sys.executable, script, str(theirs.fileno())]
+        _servers.append(subprocess.Popen(command, env=dict(variables), pass_fds=[theirs.fileno()]))
+    return ours
+
+
+_servers = []
+
+
+def serve():
+    """Returns only in each forked process, whose `sys.argv` then holds its arguments."""
+    import numpy  # noqa: F401
+
+    with socket.socket(fileno=int(sys.argv[1])) as line:
+        while (request := socket.recv_fds(line, 1 << 16, 2))[0]:
+            (folder, *sys.argv[1:]), outputs = json.loads(request[0]), request[1]
+            pid = os.fork()
+            for number, output in enumerate(outputs, 1):
+                if not pid:
+                    os.dup2(output, number)
+                os.close(output)
+            if not pid:
+                os.setsid()
+                return os.chdir(folder)
+            line.send(b"%d" % pid)
+            line.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+    sys.exit(0)
