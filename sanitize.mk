@@ -2,7 +2,10 @@
 .PHONY: sanitize sanitize-address sanitize-thread
 
 SANITIZE_JOBS ?= $(shell nproc)
-SANITIZE_TESTS ?= tests/backends tests/recording tests/rocm tests/stress
+# Left out are the tests whose time goes to others' code: PyTorch, Triton, hatchet, and compilers. nvcc also crashes
+# with a sanitizer's runtime loaded.
+SANITIZE_TESTS ?= tests/stress tests/backends tests/rocm tests/recording \
+	-k 'not (abi.py or compiled.py or triton_hook.py or hatchet_pandas or cpu_tensor or real_gfx942)'
 SANITIZED := $(CURDIR)/tests/stress/sanitized
 
 sanitize: sanitize-address sanitize-thread

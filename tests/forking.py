@@ -3,6 +3,8 @@
 That one is a fresh interpreter with the wanted environment, and has loaded neither the collector nor a vendor library.
 """
 
+import atexit
+import contextlib
 import functools
 import json
 import os
@@ -32,16 +34,19 @@ class Process:
             raise
 
 
-@functools.lru_cache(maxsize=4)
+@functools.cache
 def _server(script, variables):
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
         command = [sys.executable, script, str(theirs.fileno())]
-        _servers.append(subprocess.Popen(command, env=dict(variables), pass_fds=[theirs.fileno()]))
+        atexit.register(_end, ours, subprocess.Popen(command, env=dict(variables), pass_fds=[theirs.fileno()]))
     return ours
 
 
-_servers = []
+def _end(line, server):
+    line.close()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        server.wait(5)
 
 
 def serve():
