@@ -68,3 +68,8 @@ def test_a_newer_version_is_refused_with_the_next_step(tmp_path):
     (path := tmp_path / "newer.hatchet").write_text(json.dumps(document))
     with pytest.raises(proton.ProtonError, match=r"version 2.*(upgrade|update|newer)"):
         proton.load(path)
+
+
+def test_a_metric_may_be_asked_for_in_its_own_unit(capsys):
+    assert cli.main(["view", str(FOLDER / "simulated_energy.hatchet"), "-m", "energy/J", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["rows"][0]["metrics"] == {"energy/J": pytest.approx(6)}

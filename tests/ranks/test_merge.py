@@ -146,7 +146,7 @@ RANKS = st.builds(
 )
 
 
-@settings(max_examples=120, deadline=None)
+@settings(max_examples=120, deadline=None, derandomize=True, database=None)
 @given(st.lists(RANKS, min_size=3, max_size=5), st.integers(1, 2))
 def test_merging_is_associative(trees, cut):
     whole = to_literal(merge(trees))
@@ -155,7 +155,7 @@ def test_merging_is_associative(trees, cut):
     assert merge(trees).total() == sum(tree.total() for tree in trees)
 
 
-@settings(max_examples=40, deadline=None)
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
 @given(trees=st.lists(RANKS, min_size=2, max_size=3))
 def test_files_merge_as_the_ordinary_reader_has_them(trees, tmp_path_factory):
     paths = saved(tmp_path_factory.mktemp("ranks"), trees)

@@ -137,6 +137,8 @@ class Metrics:
             whole = number(column.total)
             shares = [100 * value / whole if whole and is_number(value) else None for value in column.values]
             return column._replace(values=shares, style="percent", total=100 if whole else None)
+        if column.style != "duration" and (name := self.stored_name(inner)) and unit == unit_of(name) != "":
+            return column
         if column.style != "duration" or unit.lower() not in NS_PER_UNIT:
             units = f"{', '.join(NS_PER_UNIT)} or %" if column.style == "duration" else "only %"
             raise UsageError(f"no unit {unit!r} for the metric {inner!r}; it takes {units}")
