@@ -21,6 +21,8 @@ sanitize-address: SANITIZE_OPTIONS := UBSAN_OPTIONS=print_stacktrace=1 \
 sanitize-thread: SANITIZE_FLAGS := -O1 -fsanitize=thread
 sanitize-thread: SANITIZE_RUNTIME := libtsan.so
 sanitize-thread: SANITIZE_OPTIONS := TSAN_OPTIONS=halt_on_error=1:die_after_fork=0:atexit_sleep_ms=0
+# It also holds a signal back until `system` returns, and these two tests send theirs during that call.
+sanitize-thread: SANITIZE_SKIP := --deselect tests/recording/test_signals.py::test_sigterm_reaches_a_job_
 
 # The runtime must be loaded first, and it must find libstdc++ at once, or it cannot follow exceptions.
 sanitize-address sanitize-thread: .venv/installed
@@ -32,4 +34,4 @@ sanitize-address sanitize-thread: .venv/installed
 	LD_PRELOAD="$$(g++ -print-file-name=$(SANITIZE_RUNTIME)) $$(g++ -print-file-name=libstdc++.so)" $(SANITIZE_OPTIONS) \
 		SANITIZED_BUILD=$(CURDIR)/build/$@ PYTHONPATH=$(SANITIZED) PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 \
 		$(BIN)/python -m pytest -q $(if $(filter-out 1,$(SANITIZE_JOBS)),-n $(SANITIZE_JOBS)) $(PYTEST_ARGS) \
-		$(SANITIZED)/proof.py $(SANITIZE_TESTS)
+		$(SANITIZED)/proof.py $(SANITIZE_TESTS) $(SANITIZE_SKIP)
