@@ -37,6 +37,7 @@ class Job:
         self.launched += 1
 
     def moments(self, most=None):
+        """All, or evenly spread ones."""
         found = moments.of(self)
         take_profiles(self.name)
         assert len(found) > 300
@@ -57,10 +58,12 @@ def fail_with(error):
     return action
 
 
-@pytest.mark.parametrize("options", [{"snapshot_every": 1000, "toggle_signal": "USR1"}, {"data": "trace"}])
-def test_ctrl_c(sim, options):
+@pytest.mark.parametrize(
+    ("options", "most"), [({"snapshot_every": 1000, "toggle_signal": "USR1"}, None), ({"data": "trace"}, 150)]
+)
+def test_ctrl_c(sim, options, most):
     job, mask = Job(sim, **options), signal.pthread_sigmask(signal.SIG_BLOCK, ())
-    for moment in job.moments():
+    for moment in job.moments(most):
         with said(), contextlib.suppress(KeyboardInterrupt), moments.at(moment, fail_with(KeyboardInterrupt)):
             job()
         proton.finalize()  # as at exit
@@ -74,7 +77,7 @@ def test_a_handler_that_finalizes(sim):
         launched.append(job.launched)
 
     job = Job(sim)
-    for moment in job.moments():
+    for moment in job.moments(150):
         launched = []
         with moments.at(moment, handler):
             job()

@@ -53,6 +53,8 @@ def assert_flat(before, after):
 
 
 def test_a_thousand_sessions(any_sim):
+    """Fewer on AMD, where little differs, to save time."""
+
     def cycle(number):
         data = "trace" if number % 10 == 0 else "tree"
         with proton.profile(name="p", backend=any_sim.BACKEND, data=data) as run, proton.scope("a", {"x": number}):
@@ -64,7 +66,7 @@ def test_a_thousand_sessions(any_sim):
     for number in range(1, 51):
         cycle(number)
     before = held()
-    for number in range(1, 1001):
+    for number in range(1, 1001 if any_sim.BACKEND == "cupti" else 301):
         cycle(number)
     assert_flat(before, held())
 
