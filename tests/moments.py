@@ -59,10 +59,12 @@ def of(work):
 
 @contextlib.contextmanager
 def at(moment, action):
-    """An exception that leaves the block names the moment."""
+    """If a race leads the block past that moment, the action comes at its end. A failure names the moment."""
     pending = [action]
     try:
         with _visiting(lambda code: code is moment[0], lambda now: now == moment and pending and pending.pop()()):
             yield
+        if pending:
+            action()
     except Exception as error:
         raise AssertionError(f"at {moment}") from error
