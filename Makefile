@@ -14,7 +14,7 @@ test: lint
 
 lint: .venv/installed
 	$(BIN)/ruff format --check .
-	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 
@@ -36,7 +36,7 @@ format: .venv/installed
 	$(BIN)/pip install -q --no-build-isolation -C build-dir=build/editable -e .
 	touch $@
 
--include sanitize.mk
+include sanitize.mk
 
 # Offline, with $(PYTHON)'s own packages; docs/hardware.md lists them. WHEELS may name a folder with those it lacks.
 # Every part runs even if an earlier one fails.

@@ -5,6 +5,13 @@ import proton_backends
 from sim import SIMULATORS
 
 
+@pytest.fixture(autouse=True)
+def plain_terminal(monkeypatch):
+    """Views fit the terminal that these describe. Parallel workers inherit the first two from readline."""
+    for variable in ("COLUMNS", "LINES", "FORCE_COLOR", "NO_COLOR"):
+        monkeypatch.delenv(variable, raising=False)
+
+
 @pytest.fixture
 def sim():
     """The test runs in its own process and an empty folder, and gets the module that drives the simulated CUDA."""

@@ -109,8 +109,9 @@ def _resolve(module: str | None, target: list[str]) -> tuple[str, list[str]]:
         raise UsageError(f"there is no file {first}; check its name and the working directory")
     if is_path and os.path.exists(first) and (first.endswith((".py", ".pyz")) or not shutil.which(first)):
         return sys.executable, [sys.executable, *target]
-    # Our own environment comes last: the command is often run from one that is not activated.
-    if not (program := shutil.which(first) or shutil.which(first, path=os.path.dirname(sys.executable))):
+    # The command is often run from an environment that is not activated, and another one's pytest could not record.
+    ours, on_the_path = shutil.which(first, path=os.path.dirname(sys.executable)), shutil.which(first)
+    if not (program := (ours or on_the_path) if first in ("pytest", "torchrun") else (on_the_path or ours)):
         raise UsageError(f"there is no command {first!r} on the PATH; install it, or give its path")
     if os.path.basename(program).startswith("python"):
         _refuse_isolation(target[1:])

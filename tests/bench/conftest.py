@@ -71,8 +71,6 @@ class Outcome(NamedTuple):
 @pytest.fixture
 def ask(capsys, monkeypatch, tmp_path):
     """Runs the command in this process and an empty folder. The files that it imports are forgotten afterwards."""
-    for variable in ("COLUMNS", "LINES", "FORCE_COLOR", "NO_COLOR"):
-        monkeypatch.delenv(variable, raising=False)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
 

@@ -54,7 +54,7 @@ def test_every_public_name_is_here_with_its_signature(part):
         importlib.import_module("proton_py" + part),
     )
     assert theirs
-    assert {name for name in theirs if not hasattr(ours, name)} == NOT_OURS[part]
+    assert theirs.keys() - set(dir(ours) if part else ours.__all__) == NOT_OURS[part]
     for name in theirs.keys() - NOT_OURS[part]:
         if callable(theirs[name]):
             assert_takes_the_same(getattr(ours, name), theirs[name])

@@ -44,8 +44,10 @@ def test_sigterm_reaches_a_job_that_waits_in_native_code():
 
 def test_sigterm_reaches_a_job_whose_native_code_keeps_the_gil(sim):
     done = python("""
-        import ctypes, os, proton_py as proton, sim.cuda as gpu
-        proton.start("p", snapshot_every=0.01)
+        import ctypes, os, time, proton_py as proton, sim.cuda as gpu
+        from proton_py.recording.output import Output
+        Output.note_written = lambda *_, **__: time.sleep(60)  # the worst moment: a snapshot is written, but not noted
+        proton.start("p", snapshot_every=0.05)
         with proton.scope("work"):
             gpu.launch("k", 10)
             while not os.path.exists("p.hatchet"):

@@ -48,10 +48,8 @@ def saved(tmp_path):
 
 
 @pytest.fixture
-def ask(saved, capsys, monkeypatch):
+def ask(saved, capsys):
     """Runs the command in this process. A Profile among the words stands for a file that holds it."""
-    for variable in ("COLUMNS", "LINES", "FORCE_COLOR", "NO_COLOR"):
-        monkeypatch.delenv(variable, raising=False)
 
     def run(*words):
         status = main([saved(word) if isinstance(word, Profile) else str(word) for word in words])
