@@ -65,10 +65,16 @@ bool is_name(PyObject* name) {
 // Returns null, with an exception set and nothing opened, if the metrics are refused.
 Frame* enter(PyObject* name, PyObject* metrics, FrameKind kind, bool is_state, const void* owner) {
   if (metrics == Py_None || !is_live()) return stacks::push(stacks::current(), name, kind, is_state, owner);
+  Frame* frame = nullptr;
+  if (UserMetrics::Sums sums; sums.read(metrics)) {
+    frame = stacks::push(stacks::current(), name, kind, is_state, owner);
+    if (!frame->placed || sums.record(frame->span.path)) return frame;
+  }
   UserMetrics values;
-  if (!values.read(metrics)) return nullptr;
-  Frame* frame = stacks::push(stacks::current(), name, kind, is_state, owner);
-  if (frame->placed) values.record(frame->span.path, &frame->span);
+  const bool is_read = values.read(metrics);
+  if (!frame && !is_read) return nullptr;
+  if (!frame) frame = stacks::push(stacks::current(), name, kind, is_state, owner);
+  if (is_read && frame->placed) values.record(frame->span.path, &frame->span);
   if (!PyErr_Occurred()) return frame;
   Visit keeps_the_exception;
   stacks::pop(stacks::current(), frame);
@@ -114,8 +120,9 @@ PyObject* scope_exit(PyObject* self) {
 PyObject* scope_add(PyObject* self, PyObject* metrics) {
   const Frame* frame = reinterpret_cast<Scope*>(self)->last;
   return call(Py_None, [&] {
-    if (UserMetrics values; frame && frame->placed && is_live() && values.read(metrics))
-      values.record(frame->position.path);
+    if (!frame || !frame->placed || !is_live()) return Py_None;
+    if (UserMetrics::Sums sums; sums.read(metrics) && sums.record(frame->position.path)) return Py_None;
+    if (UserMetrics values; values.read(metrics)) values.record(frame->position.path);
     return Py_None;
   });
 }
@@ -135,7 +142,8 @@ void scope_free(PyObject* self) {
 
 PyObject* make(PyObject* name, PyObject* metrics, FrameKind kind, bool is_state) {
   if (!is_name(name)) return nullptr;
-  if (metrics != Py_None && is_live()) guarded([&] { UserMetrics().read(metrics); });
+  if (UserMetrics::Sums sums; metrics != Py_None && is_live() && !sums.read(metrics))
+    guarded([&] { UserMetrics().read(metrics); });
   Scope* scope = PyErr_Occurred() ? nullptr : spares.make(scope_type);
   if (!scope) return nullptr;
   scope->name = Py_NewRef(name), scope->metrics = Py_NewRef(metrics);

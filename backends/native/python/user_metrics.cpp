@@ -177,6 +177,39 @@ void UserMetrics::record(PathId path, const std::vector<u32>& ids) const {
     if (Phase* phase = phases::find(id)) add(values_, path, phase->metrics);
 }
 
+bool UserMetrics::Sums::read(PyObject* mapping) {
+  if (!PyDict_CheckExact(mapping) || (count_ = PyDict_GET_SIZE(mapping)) > std::size(terms_)) return false;
+  Py_ssize_t at = 0;
+  for (Term* term = terms_; term < terms_ + count_; term++) {
+    PyObject *spelling, *number;
+    PyDict_Next(mapping, &at, &spelling, &number);
+    const Key* key = latest_keys.find(spelling);
+    if (!key || key->rule == Rule::kProperty || key->usage->rule != key->rule ||
+        key->usage->shape != Value::Shape::kNumber)
+      return false;
+    int overflow = 0;
+    term->metric = key->usage->metric, term->rule = key->rule, term->is_real = PyFloat_CheckExact(number);
+    if (!term->is_real && !PyLong_CheckExact(number)) return false;
+    term->real = term->is_real ? PyFloat_AS_DOUBLE(number) : 0;
+    term->whole = term->is_real ? 0 : PyLong_AsLongLongAndOverflow(number, &overflow);
+    if (overflow) return false;
+  }
+  return true;
+}
+
+bool UserMetrics::Sums::record(PathId path) const {
+  const Thread& thread = threads::current();
+  std::lock_guard hold(host_lock);
+  if (phases::is(phases::flags.tracing) || capture_of(thread)) return false;
+  for (Phase* phase : phases::active())
+    for (const Term* term = terms_; term < terms_ + count_; term++) {
+      Value& sum = phase->metrics[{{path}, term->metric}];
+      sum.metric = term->metric, sum.rule = term->rule;
+      sum.number.whole += term->whole, sum.number.real += term->real, sum.number.has_real |= term->is_real;
+    }
+  return true;
+}
+
 void UserMetrics::forget_rules() {
   for (auto& [metric, usage] : state().usages) usage.rule.reset();
 }

@@ -25,6 +25,23 @@ class UserMetrics {
   void record(PathId path, Span* span = nullptr) const;
   void record(PathId path, const std::vector<u32>& phases) const;
 
+  // The usual case, without the cost of `Value`s: a few plain numbers, under names that are known as sums.
+  class Sums {
+   public:
+    bool read(PyObject* mapping);    // false if it is another case; no exception is set
+    bool record(PathId path) const;  // false, with nothing added, if a trace or a graph wants them
+
+   private:
+    struct Term {
+      NameId metric;
+      Rule rule;
+      bool is_real;
+      int64_t whole;
+      double real;
+    } terms_[8];
+    size_t count_;
+  };
+
   // A name keeps its rule only while any session lives.
   static void forget_rules();
 
