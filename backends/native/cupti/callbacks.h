@@ -4,12 +4,11 @@
 #include <utility>
 #include <vector>
 
+#include "core/roles.h"
 #include "cupti/api.h"
 
 namespace proton::cupti::callbacks {
 
-// What a driver call means to us. Python assigns roles by the calls' names, so new calls need no new ids here.
-enum class Role : u8 { kNone, kKernel, kGraph, kFill, kAsyncCopy, kBlockingCopy, kWait, kCaptureBegin, kCaptureEnd };
 using Roles = std::vector<std::pair<u32, u32>>;  // callback id and Role
 
 Callback dispatch;

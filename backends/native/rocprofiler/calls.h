@@ -4,26 +4,10 @@
 #include <tuple>
 #include <vector>
 
+#include "core/roles.h"
 #include "rocprofiler/abi.h"
 
 namespace proton::rocprofiler::calls {
-
-// As in proton_backends/rocprofiler/calls.py.
-enum class Role : u8 {
-  kNone,
-  kKernel,
-  kGraph,
-  kFill,
-  kAsyncCopy,
-  kBlockingCopy,
-  kWait,
-  kCaptureBegin,
-  kCaptureEnd,
-  kStreamJoin,
-  kGraphCopy,
-  kGraphUpdate,
-  kGraphDestroy,
-};
 
 // What a call moves, if its third argument is the number of bytes. `kByKind` has the direction as its fourth.
 // The three directions have the numbers of HipCopyKind.

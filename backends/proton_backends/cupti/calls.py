@@ -3,28 +3,14 @@
 from __future__ import annotations
 
 import ctypes
-import enum
 import functools
 import re
 
+from ..roles import Role
 from .libraries import Library
 
 _DRIVER_DOMAIN = 1
 _MOST_IDS = 2048
-
-
-class Role(enum.IntEnum):
-    """As in native/cupti/callbacks.h."""
-
-    KERNEL = 1
-    GRAPH = 2
-    FILL = 3
-    ASYNC_COPY = 4
-    BLOCKING_COPY = 5
-    WAIT = 6
-    CAPTURE_BEGIN = 7
-    CAPTURE_END = 8
-
 
 _NAMES = {
     Role.KERNEL: r"cuLaunch(Kernel(Ex)?|CooperativeKernel(MultiDevice)?|Grid(Async)?)?",

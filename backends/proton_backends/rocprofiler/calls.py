@@ -4,22 +4,7 @@ from __future__ import annotations
 
 import enum
 
-
-class Role(enum.IntEnum):
-    """As in native/rocprofiler/calls.h."""
-
-    KERNEL = 1
-    GRAPH = 2
-    FILL = 3
-    ASYNC_COPY = 4
-    BLOCKING_COPY = 5
-    WAIT = 6
-    CAPTURE_BEGIN = 7
-    CAPTURE_END = 8
-    STREAM_JOIN = 9
-    GRAPH_COPY = 10
-    GRAPH_UPDATE = 11
-    GRAPH_DESTROY = 12
+from ..roles import Role
 
 
 class Transfer(enum.IntEnum):
