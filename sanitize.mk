@@ -31,7 +31,9 @@ sanitize-address sanitize-thread: .venv/installed
 		-DCMAKE_MAKE_PROGRAM=$(abspath $(BIN)/ninja) -DCMAKE_CXX_COMPILER=g++ -DCMAKE_CXX_FLAGS="-g1 $(SANITIZE_FLAGS)" \
 		-DPython_EXECUTABLE=$(abspath $(BIN)/python) -Dnanobind_DIR="$$($(BIN)/python -m nanobind --cmake_dir)"
 	$(BIN)/ninja --quiet -C build/$@ -j $(SANITIZE_JOBS)
-	LD_PRELOAD="$$(g++ -print-file-name=$(SANITIZE_RUNTIME)) $$(g++ -print-file-name=libstdc++.so)" $(SANITIZE_OPTIONS) \
+	g++ -shared -fPIC -O1 $(SANITIZED)/quiet_fork.cpp -o build/$@/quiet_fork.so
+	LD_PRELOAD="$$(g++ -print-file-name=$(SANITIZE_RUNTIME)) $$(g++ -print-file-name=libstdc++.so) \
+		$(CURDIR)/build/$@/quiet_fork.so" $(SANITIZE_OPTIONS) \
 		SANITIZED_BUILD=$(CURDIR)/build/$@ PYTHONPATH=$(SANITIZED) PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 \
 		$(BIN)/python -m pytest -q $(if $(filter-out 1,$(SANITIZE_JOBS)),-n $(SANITIZE_JOBS)) $(PYTEST_ARGS) \
 		$(SANITIZED)/proof.py $(SANITIZE_TESTS) $(SANITIZE_SKIP)

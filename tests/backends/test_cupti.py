@@ -204,6 +204,12 @@ def test_a_child_forked_before_cuda_may_use_it_and_record(sim):
     assert (times(), times(childs)) == ({"parent": 10}, {"child": 20})
 
 
+def test_a_fork_waits_for_the_thread_that_let_go_of_cupti(sim):
+    with proton.profile(name="p"):
+        sim.fault("lingering")
+        assert in_fork(lambda: sim.launch("k", 1)) == 0
+
+
 def test_a_child_forked_after_cuda_records_the_host(sim):
     def child():
         with pytest.raises(proton.ProtonError, match="forked after CUDA"):

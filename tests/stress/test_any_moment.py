@@ -164,8 +164,7 @@ def test_fork(any_sim):
 
     job = Job(any_sim, snapshot_every=0.002)
     found = job.moments(25)
-    # AddressSanitizer's allocator keeps its locks across a fork, so there a child could hang in `malloc`.
-    with Launchers(any_sim, 0 if "libasan" in os.environ.get("LD_PRELOAD", "") else 4) as launchers:
+    with Launchers(any_sim, 4) as launchers:
         for moment in found:
             statuses = []
             launchers.urge()

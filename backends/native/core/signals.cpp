@@ -129,7 +129,7 @@ void guard(int signal, std::function<void(int)> save) {
     state.save = std::move(save);
     owner = getpid();
     sem_init(&state.woken, 0, 0);
-    spawn("proton-signals", watch);
+    Task(watch, "proton-signals");
     state.watching = true;
   }
   set_action(signal, on_ending_signal);

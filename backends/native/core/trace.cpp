@@ -7,7 +7,6 @@
 #include <cstring>
 
 #include "core/json.h"
-#include "core/workers.h"
 
 namespace proton {
 namespace {
@@ -43,7 +42,7 @@ std::shared_ptr<Trace> Trace::create(std::string path, u64 origin, const Options
   trace->process_ = getpid();
   json::append(trace->text_, R"({"displayTimeUnit":"ns","baseTimeNanoseconds":)", origin, R"(,"traceEvents":[)", '\n',
                R"({"ph":"M","name":"process_name","pid":)", trace->process_, R"(,"tid":0,"args":{"name":"host"}})");
-  trace->writer_ = every(0.05, "proton-trace", [weak = std::weak_ptr(trace)] {
+  trace->writer_.emplace(0.05, "proton-trace", [weak = std::weak_ptr(trace)] {
     if (auto alive = weak.lock()) alive->write(false);
   });
   return trace;

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "core/records.h"
 #include "core/spans.h"
+#include "core/workers.h"
 
 namespace proton {
 
@@ -67,7 +69,7 @@ class Trace {
   bool abandoned_ = false;
   std::set<std::pair<u64, u64>> tracks_;
   FlatMap<WorkKey, std::string> descriptions_;
-  std::shared_ptr<void> writer_;
+  std::optional<Repeating> writer_;
 };
 
 }  // namespace proton

@@ -6,7 +6,7 @@
 
 #include <chrono>
 #include <condition_variable>
-#include <thread>
+#include <system_error>
 
 #include "core/base.h"
 
@@ -41,33 +41,66 @@ struct SignalsBlocked {
 
 }  // namespace
 
-void spawn(const char* name, std::function<void()> body) {
+struct Task::State {
+  ~State() {
+    if (getpid() == process && !is_joined) pthread_detach(thread);  // a forked child has no such thread
+  }
+
+  const pid_t process = getpid();
+  Event ended;
+  std::mutex joining;
+  pthread_t thread;
+  bool is_joined = true;
+};
+
+Task::Task(std::function<void()> body, const char* name) : state_(std::make_shared<State>()) {
+  struct Job {
+    std::shared_ptr<State> state;
+    std::function<void()> body;
+    const char* name;
+  };
+  auto run = [](void* given) -> void* {
+    const std::unique_ptr<Job> job(static_cast<Job*>(given));
+    pthread_setname_np(pthread_self(), job->name);
+    guarded(job->body);
+    job->state->ended.set();
+    return nullptr;
+  };
+  std::unique_ptr<Job> job(new Job{state_, std::move(body), name});
   SignalsBlocked inherited;
-  std::thread([name, body = std::move(body)] {
-    pthread_setname_np(pthread_self(), name);
-    guarded(body);
-  }).detach();
+  if (const int error = pthread_create(&state_->thread, nullptr, run, job.get()))
+    throw std::system_error(error, std::generic_category(), "a thread could not be started");
+  (void)job.release();
+  state_->is_joined = false;
 }
 
-struct Task::State : Event {};
-
-Task::Task(std::function<void()> body) : state_(std::make_shared<State>()) {
-  spawn("proton-task", [state = state_, body = std::move(body)] {
-    guarded(body);
-    state->set();
-  });
+bool Task::wait(double seconds) const {
+  if (!state_->ended.wait(seconds)) return false;
+  std::lock_guard alone(state_->joining);
+  const u64 until = read_clock(CLOCK_REALTIME) + u64(seconds * 1e9);
+  const timespec deadline{time_t(until / 1'000'000'000), long(until % 1'000'000'000)};
+  return state_->is_joined = state_->is_joined || !pthread_timedjoin_np(state_->thread, nullptr, &deadline);
 }
 
-bool Task::wait(double seconds) const { return state_->wait(seconds); }
+struct Repeating::Stop : Event {
+  const pid_t process = getpid();
+};
 
-std::shared_ptr<void> every(double seconds, const char* name, std::function<void()> tick) {
-  auto stop = std::make_shared<Event>();
-  spawn(name, [=] {
-    while (!stop->wait(seconds)) tick();
-  });
-  return std::shared_ptr<void>(stop.get(), [stop, pid = getpid()](void*) {
-    if (getpid() == pid) stop->set();  // a forked child has no such thread, and the event's lock may be held
-  });
+Repeating::Repeating(double seconds, const char* name, std::function<void()> tick)
+    : stop_(std::make_shared<Stop>()),
+      task_(
+          [seconds, stop = stop_, tick = std::move(tick)] {
+            while (!stop->wait(seconds)) tick();
+          },
+          name) {}
+
+Repeating::~Repeating() {
+  if (getpid() == stop_->process) stop_->set();  // in a forked child the event's lock may be held
+}
+
+void Repeating::finish() {
+  stop_->set();
+  while (!task_.wait(1)) continue;
 }
 
 }  // namespace proton

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <map>
+#include <optional>
 
 #include "core/collector.h"
 #include "core/graphs.h"
@@ -72,7 +73,7 @@ class Cupti final : public Collector {
   }
 
   void* subscriber = nullptr;
-  std::shared_ptr<void> flusher;
+  std::optional<Repeating> flusher;
   std::unique_ptr<std::mutex> flushing = std::make_unique<std::mutex>();  // keeps a late flush from the next owner
 
  private:
@@ -104,7 +105,7 @@ void start(const callbacks::Roles& roles) {
     callbacks::listening = true;
     callbacks::enable(instance.subscriber, roles);
     for (u32 kind : kKinds) PROTON_CHECK(cuptiActivityEnable, kind);
-    instance.flusher = every(1, "proton-flush", [] { instance.flush(); });
+    instance.flusher.emplace(1, "proton-flush", [] { instance.flush(); });
   } catch (const std::exception&) {
     stop();
     throw;
@@ -114,7 +115,6 @@ void start(const callbacks::Roles& roles) {
 // cuptiFinalize is not called here: it needs every other thread to be outside CUDA.
 void stop() {
   if (!instance.subscriber) return;
-  instance.flusher.reset();
   sampling::shut_down();
   for (u32 kind : kKinds) api.cuptiActivityDisable(kind);
   instance.flush_by_force();  // what was launched since the last flush must not reach the next session
@@ -122,6 +122,8 @@ void stop() {
     std::lock_guard alone(*instance.flushing);
     callbacks::listening = false;
   }
+  if (instance.flusher) instance.flusher->finish();
+  instance.flusher.reset();
   api.cuptiEnableAllDomains(0, instance.subscriber);
   api.cuptiUnsubscribe(std::exchange(instance.subscriber, nullptr));
   threads::forget_ranges(), contexts::reset(), graphs::reset(), launches::reset(), buffers::reset();

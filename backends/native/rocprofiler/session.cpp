@@ -1,6 +1,7 @@
 #include "rocprofiler/session.h"
 
 #include <chrono>
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -54,7 +55,7 @@ class Rocprofiler final : public Collector {
   std::string describe_device(u32 device) override { return agents::describe(device); }
   SourceLine source_line(const SampleKey& sample) override { return code::source_line(sample); }
 
-  std::shared_ptr<void> flusher;
+  std::optional<Repeating> flusher;
   std::mutex flushing;
 
  private:
@@ -129,17 +130,18 @@ void start() {
   buffers::set_clock();
   collector = &instance;
   listening = alive.load();
-  instance.flusher = every(1, "proton-flush", [] { instance.flush(); });
+  instance.flusher.emplace(1, "proton-flush", [] { instance.flush(); });
 }
 
 // Records that come after this have tickets of batches that are gone, so they reach no later session.
 void stop() {
-  instance.flusher.reset();
   sampling::stop();
   {
     std::lock_guard alone(instance.flushing);
     listening = false;
   }
+  if (instance.flusher) instance.flusher->finish();
+  instance.flusher.reset();
   threads::forget_ranges(), captures::forget_graphs(), graphs::reset(), groups::reset(), ledger::reset();
   std::lock_guard hold(device_lock);
   timeline::reset();

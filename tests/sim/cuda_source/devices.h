@@ -87,7 +87,8 @@ struct State {
   std::atomic<bool> was_subscribed{false};  // since the last cuptiFinalize
   // Faults. The counts say how many of the next records or launches are hit.
   std::atomic<int64_t> untimed{0}, backwards{0}, to_drop{0}, silent{0}, failing{0}, wrong_graph_ids{0}, hung{0},
-      stuck{0};
+      stuck{0}, lingering{0};
+  std::atomic<int> ending_threads{0};
 }& g = *new State;
 
 thread_local Context* current = nullptr;
@@ -120,7 +121,14 @@ constexpr uint32_t kRates[2][kReasonCount] = {{6, 0, 6, 4, 0, 0, 0, 0, 0, 0}, {4
 }
 
 // On a GPU, a child that inherits a subscription hangs in CUDA even if its parent had not initialised CUDA.
-const int at_fork = pthread_atfork(nullptr, nullptr, [] { g.forked = g.initialized || g.was_subscribed; });
+const int at_fork =
+    pthread_atfork(nullptr, nullptr, [] { g.forked = g.initialized || g.was_subscribed || g.ending_threads; });
+
+// A library's state for one thread, which is slow to free when that thread ends.
+struct Lingering {
+  Lingering() { g.ending_threads++; }
+  ~Lingering() { std::this_thread::sleep_for(std::chrono::milliseconds(200)), g.ending_threads--; }
+};
 
 bool strikes(std::atomic<int64_t>& fault) { return fault > 0 && fault-- > 0; }
 

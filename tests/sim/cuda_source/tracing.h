@@ -40,6 +40,7 @@ CUptiResult cuptiSubscribe_v2(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc
 }
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
+  if (strikes(g.lingering)) thread_local Lingering state;
   auto hold = locked();
   return subscribed(handle) ? forget_subscriber(), CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
 }
