@@ -49,6 +49,10 @@ class Axis:
         return typed(self.name, self._stored[index])
 
 
+def words_of(axes: Sequence[Axis], point: Sequence[int]) -> list[str]:
+    return [f"{axis.name}={axis.labels[at]}" for axis, at in zip(axes, point, strict=True)]
+
+
 def _stored(values: list[Any]) -> tuple[str, list[Any]]:
     if not any(isinstance(value, bool) for value in values):
         if all(isinstance(value, numbers.Integral) and abs(int(value)) < 2**63 for value in values):

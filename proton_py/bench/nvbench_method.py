@@ -9,8 +9,9 @@ from ..errors import BackendError
 from . import spread
 from .criteria import CRITERIA
 from .measurement import Batch, Field, Measurement, Skipped
+from .problems import Call
 from .settings import NVBENCH, Settings
-from .timers import Call, Probe
+from .timers import Probe
 
 # Records are fetched for a round of samples at a time, because a fetch costs more than a short kernel.
 _MOST_IN_A_ROUND = 256

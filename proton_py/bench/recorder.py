@@ -16,7 +16,8 @@ from ..recording.options import Options
 from ..rules import COUNT, TIME
 from ..scopes import scope
 
-_HARMLESS_LOSSES = ("unattributed_records", "overflowed_scopes")  # they move time within the tree, and lose none
+# They move time within the tree, and lose none.
+_HARMLESS_LOSSES = ("unattributed_records", "overflowed_scopes", "overflowed_records")
 _WINDOW = "[bench window {}]"
 
 Kernels = dict[str, tuple[int, int]]

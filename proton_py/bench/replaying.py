@@ -36,7 +36,7 @@ def replay(
         search.note(f"{path} is from a search that did not end; its {len(found.entries):,} entries are the space")
     if (objective := found.header.get("objective")) not in (None, "time", ["time"]):
         search.note(f"the objective of {path} was {objective}; this search minimises time")
-    search.run(found.entries.__getitem__, None, lambda activity, done, total: None)
+    search.run(found.entries.__getitem__, None)
     if output_dir is not None:
         name = re.sub(r"(_cache)?(\.json)?(\.gz)?$", "", os.path.basename(path), count=1) + "_T4.json"
         folder = os.path.join(

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import ProtonError, say
 from ..formats.tuner_cache import Config, Json, failure_of, time_of
 from . import strategies
+from .reports import Report, ignore
+from .seeds import global_generators_kept, seed_global_generators
 from .settings import number, unknown
 from .space import Space
 
 BRUTE_FORCE = "brute_force"
 DEFAULT_STRATEGY, DEFAULT_BUDGET = "dual_annealing", 100
 _MOST_FRUITLESS_STARTS = 5
-
-Report = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Search:
         self.entries = {config: entry for config, entry in entries.items() if config in wanted}
         self._resumed = len(self.entries)
 
-    def run(self, evaluate: Callable[[Config], Json], default: Config | None, report: Report) -> None:
+    def run(self, evaluate: Callable[[Config], Json], default: Config | None, report: Report = ignore) -> None:
         """The default comes first, so that it is inside the budget."""
         configs = list(dict.fromkeys([default, *self.space.configs])) if default else self.space.configs
         total = min(self.budget, len(configs))
@@ -138,22 +138,3 @@ class Search:
 
 def describe(arguments: dict[str, Any]) -> str:
     return " ".join(f"{name}={value}" for name, value in arguments.items())
-
-
-def seed_global_generators(seed: int | None) -> None:
-    import numpy
-
-    random.seed(seed)
-    numpy.random.seed(seed)
-
-
-@contextlib.contextmanager
-def global_generators_kept() -> Iterator[None]:
-    import numpy
-
-    of_python, of_numpy = random.getstate(), numpy.random.get_state()
-    try:
-        yield
-    finally:
-        random.setstate(of_python)
-        numpy.random.set_state(of_numpy)

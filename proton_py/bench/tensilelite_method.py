@@ -8,8 +8,9 @@ import time
 from ..errors import UsageError
 from . import spread
 from .measurement import Field, Measurement
+from .problems import Call
 from .settings import TENSILELITE, Settings
-from .timers import Call, Probe
+from .timers import Probe
 
 _MOST_IN_A_ROUND = 256
 _MOST_FLUSHES = 100_000

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import time
-from collections.abc import Callable
 from time import perf_counter_ns
 from typing import NamedTuple
 
@@ -15,10 +14,10 @@ from proton_backends.device import Device, Facts
 
 from ..errors import BackendError, UsageError, say_once
 from ..recording.options import is_disabled
+from .problems import Call
 from .recorder import Kernels, Recorder, unrecorded
 from .settings import Settings
 
-Call = Callable[[], object]
 _NO_SCOPE = contextlib.nullcontext()
 
 

@@ -10,12 +10,14 @@ import re
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from proton_viewer.text import cut, printable
 
 from ..bench import Benchmark, Tunable
+from ..bench.failures import explained
+from ..bench.reports import Report
 from ..bench.settings import Option, Settings, unknown
 from ..errors import UsageError, say
 from ..formats.progress import Progress
@@ -54,7 +56,6 @@ def given(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
 
 def declared(args: argparse.Namespace, kind: type[_Declared], wanted: Sequence[str], measures: bool) -> list[_Declared]:
     """Imports a file as `python` would find its siblings, and gives its declarations: all, or those named."""
-    from ..bench.sweep import explained
     from ..bench.timers import enrol
 
     path = args.file
@@ -109,7 +110,7 @@ class _Steps(Progress):
 
 
 @contextlib.contextmanager
-def progress(quiet: bool) -> Iterator[Callable[[str, int, int], None]]:
+def progress(quiet: bool) -> Iterator[Report]:
     """A bar on a terminal, and a line for each step in a log."""
     with contextlib.closing(_Steps()) as bar:
 

@@ -14,7 +14,7 @@ from ..bench import Tunable, TuneResult, replay
 from ..bench.search import BRUTE_FORCE, DEFAULT_BUDGET, DEFAULT_STRATEGY
 from ..bench.space import storable
 from ..bench.strategies import NAMES
-from ..bench.tuning import TIMER_OPTIONS
+from ..bench.task import TIMER_OPTIONS
 from ..errors import UsageError, say
 from . import measuring
 
