@@ -15,19 +15,16 @@ class TreeBuilder:
 
     def __init__(self) -> None:
         self._ids: dict[tuple[int, str, str, Hashable], int] = {}
-        self._frames = [(ROOT, "scope")]
-        self._children: list[list[int]] = [[]]
+        self._keys: list[tuple[int, str, str, Hashable]] = [(-1, ROOT, "scope", None)]
         self._own: list[dict[str, Any]] = [{}]
         self._rules = {TIME: Rule.INCLUSIVE, COUNT: Rule.INCLUSIVE}
 
     def child(self, parent: int, name: str, kind: str = "scope", device: Hashable = None) -> int:
         """Finds or makes a node. `device` only keeps siblings apart; it sets no metric."""
-        node = self._ids.setdefault((parent, name, kind, device), len(self._frames))
-        if node == len(self._frames):
-            self._frames.append((name, kind))
-            self._children.append([])
+        key, count = (parent, name, kind, device), len(self._keys)
+        if (node := self._ids.setdefault(key, count)) == count:
+            self._keys.append(key)
             self._own.append({})
-            self._children[parent].append(node)
         return node
 
     def own(self, node: int) -> Mapping[str, Any]:
@@ -47,22 +44,38 @@ class TreeBuilder:
         for metric, value in values.items():
             self.add(node, metric, value)
 
+    def add_stored(self, node: int, values: dict[str, Value]) -> None:
+        """`add_all` for values that a file can hold as they are. It takes the dict over, and is ten times as fast."""
+        own = self._own[node]
+        if not values.keys() <= self._rules.keys() or (own and not own.keys().isdisjoint(values)):
+            return self.add_all(node, values)
+        self._own[node] = own | values if own else values
+
     def build(self, *, extras: Mapping[int, Any] | None = None, **facts: Any) -> Profile:
         """Ends the building. `facts` are a Profile's `devices`, `run`, `busy_ns` and `losses`."""
-        order: list[int] = []
-        parents: list[int] = []
-        stack = [(0, -1)]
-        while stack:
-            node, parent = stack.pop()
-            stack += [(child, len(order)) for child in reversed(self._children[node])]
-            order.append(node)
-            parents.append(parent)
+        self._ids.clear()
+        keys, places = self._keys, self._places()
+        order = [0] * len(keys)
+        for node, place in enumerate(places):
+            order[place] = node
         return Profile(
-            parents=parents,
-            names=[self._frames[node][0] for node in order],
-            kinds=[self._frames[node][1] for node in order],
+            parents=[places[keys[node][0]] if node else -1 for node in order],
+            names=[keys[node][1] for node in order],
+            kinds=[keys[node][2] for node in order],
             own=[self._own[node] for node in order],
             rules=self._rules,
-            extras=extras and {index: extras[node] for index, node in enumerate(order) if node in extras},
+            extras=extras and {place: extras[node] for place, node in enumerate(order) if node in extras},
             **facts,
         )
+
+    def _places(self) -> list[int]:
+        """Each node's index in preorder. A node is made after its parent, and siblings keep their order."""
+        parents = [key[0] for key in self._keys]
+        sizes = [1] * len(parents)
+        for node in range(len(parents) - 1, 0, -1):
+            sizes[parents[node]] += sizes[node]
+        places, next_below = [0] * len(parents), [1] * len(parents)
+        for node in range(1, len(parents)):
+            place = places[node] = next_below[parents[node]]
+            next_below[parents[node]], next_below[node] = place + sizes[node], place + 1
+        return places

@@ -42,7 +42,7 @@ def start(
         snapshot_every: seconds between rewrites of the file while the job runs.
         steps: records only the optimizer steps from the first up to, but not including, the second.
         telemetry: whether to record energy by scope, and each GPU's power, clocks and throttling.
-        max_nodes: how many distinct call paths the process keeps; by default a million.
+        max_nodes: past this many call paths and kernels, new paths fold into `<overflow>`; by default a million.
         sample_kernels: a regular expression for the kernels to sample.
         sample_period: cycles between PC samples, rounded to a power of two.
         follow_threads: whether a thread with no scope of its own follows the thread that started the session.

@@ -1,11 +1,14 @@
-"""One phase's sums, as native/core/dump.cpp writes them. Paths and symbols are ids, and times are nanoseconds."""
+"""One phase's sums, as native/core/dump.cpp writes them. Paths, symbols and shapes are ids, and times are nanoseconds."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 ROOT, OVERFLOW, UNATTRIBUTED = range(3)
 NOT_CAPTURED = -1
+
+_Row = TypeVar("_Row")
 
 
 class Path(NamedTuple):
@@ -48,8 +51,7 @@ class Work(NamedTuple):
     end: int
     idle_before: int
     bytes: int
-    shape: list[int]
-    """Grid, block, registers and shared memory."""
+    shape: int
     energy: float
 
 
@@ -82,15 +84,25 @@ class Samples(NamedTuple):
     samples: int
 
 
+def _take(rows: list[Any], make: Callable[[Any], _Row]) -> list[_Row]:
+    """In place, so that a million rows are not held twice."""
+    for index, row in enumerate(rows):
+        rows[index] = make(row)
+    return rows
+
+
 class Sums:
     def __init__(self, dump: dict[str, Any]) -> None:
-        self.paths = {id: Path(*rest) for id, *rest in dump["paths"]}
+        """It takes the dump over."""
+        self.paths = {id: Path(parent, name, kind) for id, parent, name, kind in dump.pop("paths")}
+        self.shapes = {id: (shape[:3], shape[3:6], *shape[6:]) for id, *shape in dump["shapes"]}
+        """Grid, block, registers and shared memory."""
         self.symbols: dict[int, str] = dict(dump["symbols"])
-        self.host = [Host(*row) for row in dump["host"]]
-        self.metrics = [UserValue(*row) for row in dump["metrics"]]
-        self.work = [Work._make([*row[:13], row[13:21], row[21]]) for row in dump["work"]]
-        self.samples = [Samples(*row) for row in dump["samples"]]
-        self.meters = [Meter(*row) for row in dump["meters"]]
+        self.host = _take(dump["host"], Host._make)
+        self.metrics = _take(dump["metrics"], UserValue._make)
+        self.work = _take(dump["work"], Work._make)
+        self.samples = _take(dump["samples"], Samples._make)
+        self.meters = _take(dump["meters"], Meter._make)
         self.busy: dict[str, int] = {str(id): busy for id, busy, _ in dump["devices"]}
         self.devices: dict[str, dict[str, Any]] = {str(id): facts for id, _, facts in dump["devices"]}
         self.notes: list[str] = dump["notes"]

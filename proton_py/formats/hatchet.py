@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from ..model import Profile
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 VERSION = 1
 KEY = "proton_py"
+_MANY_NODES = 5_000
 
 
 def heads(profile: Profile) -> Iterator[dict[str, Any]]:
@@ -52,7 +53,7 @@ def to_literal(profile: Profile) -> list[Any]:
 
 def write(profile: Profile, file: BinaryIO) -> None:
     """One node to a line. The nesting is written by hand, because JSON encoders recurse."""
-    encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
+    encode = _encoder(len(profile))
     open_nodes = [-1]
     file.write(b"[")
     for index, (head, parent) in enumerate(zip(heads(profile), profile._parents, strict=True)):
@@ -61,8 +62,32 @@ def write(profile: Profile, file: BinaryIO) -> None:
             open_nodes.pop()
             closed += 1
         open_nodes.append(index)
-        file.write(f'{"]}" * closed}{"," * bool(closed)}\n{encode(head)[:-1]},"children":['.encode())
-    file.write(f"{']}' * (len(open_nodes) - 1)},\n{encode(profile.devices)}]\n".encode())
+        file.write(b'%b%b\n%b,"children":[' % (b"]}" * closed, b"," * bool(closed), encode(head)[:-1]))
+    file.write(b"%b,\n%b]\n" % (b"]}" * (len(open_nodes) - 1), encode(profile.devices)))
+
+
+def _encoder(nodes: int) -> Callable[[Any], bytes]:
+    """The file is ASCII, so that readers need not know its encoding. orjson is worth its import for a large one."""
+    to_text = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
+
+    def plainly(value: Any) -> bytes:
+        return to_text(value).encode()
+
+    if nodes < _MANY_NODES:
+        return plainly
+    try:
+        from orjson import dumps
+    except ImportError:  # as when the interpreter is shutting down
+        return plainly
+
+    def quickly(value: Any) -> bytes:
+        try:
+            encoded = dumps(value)
+        except TypeError:  # a lone surrogate
+            return plainly(value)
+        return encoded if encoded.isascii() else plainly(value)
+
+    return quickly
 
 
 def read(source: Source) -> Profile:

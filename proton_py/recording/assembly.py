@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter, defaultdict
 
 from proton_backends.sums import NOT_CAPTURED, ROOT, Samples, Sums, Work
@@ -29,8 +30,10 @@ class Assembly:
         self._nodes: dict[tuple[int, int], int] = {}
         self._devices_at: dict[Site, set[int]] = defaultdict(set)
         self._kernels: dict[tuple[int, bool, int, int], set[int]] = defaultdict(set)
-        for work in sums.work:
-            self._devices_at[work.path, work.captured_at].add(work.device)
+        self._shapes = {id: dict(zip(rules.LAUNCH_SHAPE, shape, strict=True)) for id, shape in sums.shapes.items()}
+        for work in sums.work if labels else ():
+            if self._is_label(site := (work.path, work.captured_at)):
+                self._devices_at[site].add(work.device)
         self._add_host()
         for work in sums.work:
             self._add_work(work)
@@ -46,6 +49,8 @@ class Assembly:
                 self.tree.add_all(idle, {**values, rules.ENERGY: meter.idle_joules})
 
     def _node(self, path: int, under: int = 0) -> int:
+        if known := self._nodes.get((under, path)):
+            return known
         pending = []
         while path != ROOT and (under, path) not in self._nodes:
             pending.append(path)
@@ -84,30 +89,39 @@ class Assembly:
         for row in sorted(self._sums.host):  # a path's id tells when it was first entered
             node = self._node(row.path)
             if row.calls or row.time:
-                values = {rules.CALLS: row.calls, rules.CPU_TIME: row.time, rules.MAX_CPU_TIME: row.longest}
-                self.tree.add_all(node, values)
+                self.tree.add_stored(
+                    node, {rules.CALLS: row.calls, rules.CPU_TIME: row.time, rules.MAX_CPU_TIME: row.longest}
+                )
             if row.waited:
                 self.tree.add(node or self.tree.child(0, _WAITS_OUTSIDE_SCOPES), rules.SYNC_TIME, row.waited)
-            own_time[node] += row.time - row.nested
-        for node, time in own_time.items() if self._device_type == "CPU" else ():
-            self.tree.add_all(node, {rules.TIME: max(time, 0), rules.DEVICE_ID: "0", rules.DEVICE_TYPE: "CPU"})
+            if self._device_type == "CPU":
+                own_time[node] += row.time - row.nested
+        for node, time in own_time.items():
+            self.tree.add_stored(node, {rules.TIME: max(time, 0), rules.DEVICE_ID: "0", rules.DEVICE_TYPE: "CPU"})
 
     def _add_work(self, work: Work) -> None:
         node = self._leaf_at((work.path, work.captured_at), work.symbol, work.kind, work.device)
-        self._kernels[work.path, work.captured_at != NOT_CAPTURED, work.symbol, work.device].add(node)
+        if self._sums.samples:
+            self._kernels[work.path, work.captured_at != NOT_CAPTURED, work.symbol, work.device].add(node)
         own = self.tree.own(node)
-        values: dict[str, rules.Value] = {rules.COUNT: work.launches, rules.TIME: work.time}
-        values |= {rules.DEVICE_ID: str(work.device), rules.DEVICE_TYPE: self._device_type}
-        values |= {rules.MIN_TIME: work.shortest, rules.MAX_TIME: work.longest, rules.IDLE_BEFORE: work.idle_before}
+        values: dict[str, rules.Value] = {
+            rules.COUNT: work.launches,
+            rules.TIME: work.time,
+            rules.DEVICE_ID: sys.intern(str(work.device)),
+            rules.DEVICE_TYPE: self._device_type,
+            rules.MIN_TIME: work.shortest,
+            rules.MAX_TIME: work.longest,
+            rules.IDLE_BEFORE: work.idle_before,
+        }
         if work.start >= own.get(rules.START_TIME, 0):
-            values |= {rules.START_TIME: work.start, rules.END_TIME: work.end}
+            values[rules.START_TIME], values[rules.END_TIME] = work.start, work.end
         if work.energy:
             values[rules.ENERGY] = work.energy
         if work.kind != "kernel":
             values[rules.COPY_BYTES] = work.bytes
         elif work.longest >= own.get(rules.MAX_TIME, 0):
-            values |= dict(zip(rules.LAUNCH_SHAPE, (work.shape[:3], work.shape[3:6], *work.shape[6:]), strict=True))
-        self.tree.add_all(node, values)
+            values.update(self._shapes[work.shape])
+        self.tree.add_stored(node, values)
 
     def _sampled_kernel(self, row: Samples) -> int:
         """Samples do not say which of a graph's nodes ran, so a kernel that it has twice is right under its replay."""

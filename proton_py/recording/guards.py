@@ -14,6 +14,8 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _set_handler = _signal.signal
 _save: Callable[[int], None] | None = None
 
+_native.set_most_rows_when_ending(100_000)  # about a second's work, of the few that are left after a hung device
+
 
 def arm(save: Callable[[int], None]) -> None:
     """Python is not told, so the script still finds the default action, and its own handler simply replaces ours."""

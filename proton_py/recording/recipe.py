@@ -12,7 +12,8 @@ from ..model import Profile
 from . import metering, ranks
 from .assembly import Assembly
 
-_RARE_LOSSES = ("late_records", "dropped_samples", "dropped_trace_events")  # stored only if they happened
+# Stored only if they happened.
+_RARE_LOSSES = ("late_records", "dropped_samples", "dropped_trace_events", "overflowed_records")
 
 
 @dataclass

@@ -272,7 +272,7 @@ def test_past_the_limit_new_paths_fold_into_one_node():
     assert len(run.result) <= 50
     assert run.result.total("work") == sum(calls().values()) == 500
     assert run.result.losses["overflowed_scopes"] == calls()["<overflow>"] > 450
-    assert text.getvalue().count("distinct call paths") == 1 and "'step 47'" in text.getvalue()
+    assert text.getvalue().count("the tree has reached 50 nodes") == 1 and "'step 47'" in text.getvalue()
 
 
 @pytest.mark.isolated

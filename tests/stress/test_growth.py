@@ -119,8 +119,38 @@ def test_a_step_number_in_a_name(any_sim, kind):
         steps(range(10_000, 20_000))
         after = held(("proton-signals", "proton-flush"))
     assert after[1] - before[1] < 200
-    assert text.getvalue().count("distinct call paths") == 1 and "'step " in text.getvalue()
+    assert text.getvalue().count("the tree has reached 100 nodes") == 1 and "'step " in text.getvalue()
     if kind != "state":
         assert len(run.result) <= 200, "each path has a kernel under it"
         assert sum(counts().values()) == sum(calls().values()) == 20_000
         assert losses() == {"overflowed_scopes": counts()["<overflow>/k"]}
+
+
+def run_steps(sim, steps, after_each=lambda: None):
+    """Each has its number in its name, and 20 kernels of its own."""
+    for number in range(steps):
+        with proton.scope(f"step {number}"):
+            for kernel in range(20):
+                sim.launch(f"k{kernel}", 10)
+        after_each()
+
+
+def test_kernels_count_towards_the_node_limit(any_sim):
+    with said() as text, proton.profile(name="p", backend=any_sim.BACKEND, max_nodes=210) as run:
+        run_steps(any_sim, 50, lambda: (proton.deactivate(flushing=True), proton.activate()))
+    totals = {node.name: node.total() for node in run.result.root.children}
+    assert totals == {f"step {number}": 200 for number in range(10)} | {"<overflow>": 40 * 200}
+    assert losses() == {"overflowed_scopes": 40} and "'step 10'" in text.getvalue()
+
+    with proton.profile(name="p", backend=any_sim.BACKEND, max_nodes=210), proton.scope("later"):
+        any_sim.launch("k", 10)
+    assert times() == {"later/k": 10}, "an ended session's kernels no longer count"
+
+
+def test_records_that_come_after_their_paths_keep_to_the_node_limit(sim):
+    with said() as text, proton.profile(name="p", max_nodes=100) as run:
+        run_steps(sim, 50)
+    assert len(run.result) == 1 + 50 + 100 + 1 + 20
+    assert (run.result.total(), run.result.find("step 4").total()) == (50 * 200, 200)
+    assert losses() == {"overflowed_records": 900} and run.result.find("<overflow>").total("count") == 900
+    assert text.getvalue().count("the tree has reached 100 nodes") == 1 and "'step 5'" in text.getvalue()

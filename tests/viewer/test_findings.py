@@ -8,7 +8,13 @@ from viewer.trees import MS, US, frame, kernel, line, profile, scope, training
 SECOND = {"wall_time_ns": 1000 * MS}
 FULL = {"run": SECOND, "busy_ns": {"CUDA": {"0": 900 * MS}}}
 BIG = kernel("big", 900 * MS, grid=[4096, 1, 1])
-STILL_IN_THE_TOTALS = ("unattributed_records", "overflowed_scopes", "late_records", "dropped_trace_events")
+STILL_IN_THE_TOTALS = (
+    "unattributed_records",
+    "overflowed_scopes",
+    "overflowed_records",
+    "late_records",
+    "dropped_trace_events",
+)
 
 
 def idle(busy, **run):

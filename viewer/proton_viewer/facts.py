@@ -14,7 +14,7 @@ from .tree import Device, Tree, number
 from .units import counted, duration, share, three_digits
 
 # The totals hold these in full. What they lack is their place in the tree, in the busy time, or in the timeline.
-_NOT_LOST = ("unattributed_records", "overflowed_scopes", "late_records", "dropped_trace_events")
+_NOT_LOST = ("unattributed_records", "overflowed_scopes", "overflowed_records", "late_records", "dropped_trace_events")
 
 
 def device_facts(tree: Tree, device: Device | None) -> dict[str, Any]:

@@ -11,4 +11,7 @@ namespace proton {
 // `final` also ends the phase's trace. Call it with no lock held.
 std::string dump(u32 phase, bool final);
 
+// What Python can turn into a file in the seconds that a signal leaves. A larger phase is shrunk to it.
+inline std::atomic<size_t> most_rows_when_ending{SIZE_MAX};
+
 }  // namespace proton

@@ -38,6 +38,8 @@ class FlatMap {
     return (*slot)->value;
   }
 
+  bool has(const Key& key) { return *slot_of(key); }
+  size_t size() const { return entries_.size(); }
   auto begin() const { return entries_.begin(); }
   auto end() const { return entries_.end(); }
 

@@ -34,15 +34,10 @@ paths::Node first_chunk[kChunk] = {{}, {paths::kRoot, names::kOverflow}, {paths:
 paths::Node* chunks[paths::kMostPaths / kChunk] = {first_chunk};
 std::atomic<Index*> index{new Index(1024, nullptr)};
 std::atomic<u32> count{3}, limit{1'000'000};
+std::atomic<size_t> leaf_count{0};
 
-bool is_full() { return count.load(std::memory_order_relaxed) >= limit.load(std::memory_order_relaxed); }
-
-void warn_of_overflow(std::string_view culprit) {
-  static std::atomic<bool> warned;
-  if (warned.exchange(true)) return;
-  say("over " + std::to_string(limit) + " distinct call paths, the latest ending in '" +
-      std::string(culprit.substr(0, 200)) +
-      "'; new ones are counted under <overflow>. Keep changing numbers out of scope names, or raise max_nodes");
+bool is_full() {
+  return count.load(std::memory_order_relaxed) + paths::leaves() >= limit.load(std::memory_order_relaxed);
 }
 
 // Finds the slot that holds this path, or the empty one where it belongs.
@@ -57,7 +52,7 @@ std::atomic<PathId>& slot_of(Index& in, const paths::Node& wanted, PathId& found
 
 PathId insert(const paths::Node& node) {
   if (node.parent == paths::kOverflow || node.name == names::kOverflow) return paths::kOverflow;
-  if (is_full()) return warn_of_overflow(names::text(node.name)), paths::kOverflow;
+  if (is_full()) return paths::warn_of_overflow(names::text(node.name)), paths::kOverflow;
   std::lock_guard hold(table_lock);
   PathId id, unused;
   if (slot_of(*index, node, id); id) return id;
@@ -106,7 +101,7 @@ NameId find_or_add(std::string_view text, bool is_frame) {
   if (std::any_of(text.begin(), text.end(), [](u8 c) { return c >= 0x80; })) text = repaired = well_formed(text);
   std::lock_guard hold(table_lock);
   if (auto found = name_table.ids.find(text); found != name_table.ids.end()) return found->second;
-  if (is_frame && (is_full() || name_table.frames >= limit)) return warn_of_overflow(text), names::kOverflow;
+  if (is_frame && (is_full() || name_table.frames >= limit)) return paths::warn_of_overflow(text), names::kOverflow;
   name_table.frames += is_frame;
   const NameId id = name_table.texts.size();
   return name_table.ids[name_table.texts.emplace_back(text)] = id;
@@ -138,6 +133,17 @@ PathId paths::child(PathId parent, NameId name, FrameKind kind) {
   return found ? found : insert(wanted);
 }
 
-void paths::set_limit(u32 most) { limit = std::min(most, kMostPaths); }
+void paths::set_limit(u32 nodes) { limit = std::min(nodes, kMostPaths); }
+void paths::set_leaves(size_t count) { leaf_count.store(count, std::memory_order_relaxed); }
+size_t paths::leaves() { return leaf_count.load(std::memory_order_relaxed); }
+bool paths::admits_leaf(size_t leaves_so_far) { return leaves_so_far < limit.load(std::memory_order_relaxed); }
+
+void paths::warn_of_overflow(std::string_view culprit) {
+  static std::atomic<bool> warned;
+  if (warned.exchange(true)) return;
+  say("the tree has reached " + std::to_string(limit) + " nodes, the latest path ending in '" +
+      std::string(culprit.substr(0, 200)) +
+      "'; new ones are counted under <overflow>. Keep changing numbers out of scope names, or raise max_nodes");
+}
 
 }  // namespace proton

@@ -20,7 +20,7 @@ NameId intern(std::string_view text);  // bytes that are not UTF-8 become \xNN
 const std::string& text(NameId name);
 std::string demangled(NameId name);
 
-// As `intern`, but a new name is not kept once there are as many paths, or such names, as the limit allows.
+// As `intern`, but a new name is not kept once there are as many nodes, or such names, as the limit allows.
 NameId intern_frame(std::string_view text);
 
 }  // namespace names
@@ -43,7 +43,16 @@ struct Node {
 
 PathId child(PathId parent, NameId name, FrameKind kind);
 const Node& node(PathId path);
-void set_limit(u32 count);
+
+// A tree's nodes are paths, and the kernels and copies that are leaves under them. Once the paths and the leaves of the
+// largest live phase reach the limit together, no new path is made.
+void set_limit(u32 nodes);
+void set_leaves(size_t count);
+size_t leaves();
+
+// Records come after their launches, so known paths may go on getting leaves, up to the same limit.
+bool admits_leaf(size_t leaves_so_far);
+void warn_of_overflow(std::string_view culprit);  // once in a process
 
 }  // namespace paths
 }  // namespace proton

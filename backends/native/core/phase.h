@@ -90,6 +90,7 @@ struct SampleKey {
 
 struct Losses {
   u64 dropped_records = 0, untimed_records = 0, unattributed_records = 0, late_records = 0, dropped_samples = 0;
+  u64 overflowed_records = 0;
 };
 
 // A stretch of time in which a phase was recording. Its session had been recording without a pause since `resumed`.

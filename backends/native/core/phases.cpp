@@ -61,11 +61,13 @@ void leave_audiences(Phase* phase) {
 
 void publish() {
   bool call_paths = false, follow = true, tracing = false, sampling = false;
+  size_t leaves = 0;
   std::vector<Phase*> on_device;
   state.active.clear();
   for (auto& [id, phase] : state.all) {
     call_paths |= phase->options.call_paths;  // paused sessions too: a graph may be captured meanwhile
     follow &= phase->options.follow_threads;
+    leaves = std::max(leaves, phase->work.size());
     if (!phase->active) continue;
     state.active.push_back(phase.get());
     tracing |= bool(phase->trace);
@@ -75,6 +77,7 @@ void publish() {
   flags.live = !state.all.empty(), flags.active = !state.active.empty();
   flags.call_paths = call_paths, flags.follow = follow, flags.tracing = tracing, flags.sampling = sampling;
   flags.audience = intern(on_device);
+  paths::set_leaves(leaves);
 }
 
 void resume(Phase& phase, u64 at, u64 resumed) {

@@ -21,11 +21,25 @@ const Window* window_at(const Phase& phase, u64 time) {
 // Some kernels are shorter than the clock's step, so an end equal to the start is a real measurement.
 bool is_timed(const Record& record) { return record.start && record.end >= record.start; }
 
+WorkRow& row_for(Phase& phase, const Record& record, const Site& site) {
+  WorkKey key{site, record.name, record.kind, record.device};
+  if (!paths::admits_leaf(phase.work.size()) && site.path != paths::kOverflow && !phase.work.has(key)) {
+    paths::warn_of_overflow(names::text(paths::node(site.path).name));
+    key.site = {paths::kOverflow};
+    phase.losses.overflowed_records++;
+  }
+  WorkRow& row = phase.work[key];
+  if (!row.busy) {
+    row.busy = &phase.busy[record.device], row.busy->phase = &phase;
+    paths::set_leaves(std::max(paths::leaves(), phase.work.size()));
+  }
+  return row;
+}
+
 // `is_metered` says whether the energy's sharing has this record, from an earlier phase.
 void add_to(Phase& phase, const Record& record, const Site& site, bool& is_metered) {
   if (!is_timed(record)) return void(phase.losses.untimed_records++);
-  WorkRow& row = phase.work[{site, record.name, record.kind, record.device}];
-  if (!row.busy) row.busy = &phase.busy[record.device], row.busy->phase = &phase;
+  WorkRow& row = row_for(phase, record, site);
   const u64 time = record.end - record.start;
   if (time > row.longest || !row.count) row.longest = time, row.shape = record.shape;
   if (record.start >= row.start) row.start = record.start, row.end = record.end;

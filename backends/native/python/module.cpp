@@ -138,6 +138,7 @@ void bind_signals(nb::module_& m) {
     for (const auto& word : command) words.push_back(path_from(word));
     signals::set_rescue_command(std::move(words));
   });
+  m.def("set_most_rows_when_ending", [](size_t rows) { most_rows_when_ending = rows; });
   m.def("is_ending", signals::is_ending);
   m.def("forward_signal", signals::forward);
   m.def("stop_forwarding_signal", signals::stop_forwarding);
