@@ -32,7 +32,7 @@ def torchrun(*options, steps, **variables):
     return command("run", "-b", "cpu", *options, *launcher, JOB, str(steps), **variables)
 
 
-def test_m3_a_slowed_rank_under_torchrun_is_named_with_its_module():
+def test_a_slowed_rank_under_torchrun_is_named_with_its_module():
     done = torchrun("-k", "torch", "--steps", "2:14", steps=15, STALL="1:layers.1.expand")
     assert done.returncode == 0, done.stderr
     assert sorted(os.listdir()) == ["proton.rank0.hatchet", "proton.rank1.hatchet"]
@@ -44,7 +44,7 @@ def test_m3_a_slowed_rank_under_torchrun_is_named_with_its_module():
     assert slowest["<backward>", "<wait for ranks>"] == 0
 
 
-def test_m4_a_rank_that_is_killed_outright_leaves_a_snapshot_that_merges():
+def test_a_rank_that_is_killed_outright_leaves_a_snapshot_that_merges():
     done = torchrun("-k", "torch.ops", "--snapshot-every", "0.1", steps=9, DIE="1:3")
     assert done.returncode != 0
     assert command("merge", ".", "-o", "all.hatchet").returncode == 0
@@ -58,7 +58,7 @@ def test_m4_a_rank_that_is_killed_outright_leaves_a_snapshot_that_merges():
     ("rank", "size"),
     [("RANK", "WORLD_SIZE"), ("SLURM_PROCID", "SLURM_NTASKS"), ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")],
 )
-def test_m1_ranks_that_share_a_name_get_a_file_each(rank, size):
+def test_ranks_that_share_a_name_get_a_file_each(rank, size):
     job = script("import os, proton_py\nwith proton_py.scope('work'): print(os.getpid())")
     runs = [command("-b", "cpu", "--quiet", "-n", "job", job, **{rank: str(n), size: "3"}) for n in (0, 2)]
     merged = merge(".")

@@ -28,7 +28,7 @@ def spread(merged, *path):
     return node["proton_py"]
 
 
-def test_m6_trees_that_differ_are_joined_by_path_and_absence_is_not_zero(tmp_path, command):
+def test_trees_that_differ_are_joined_by_path_and_absence_is_not_zero(tmp_path, command):
     trees = [
         rank(0, scope("step", kernel("gemm", 100), kernel("log", 7)), of=4),
         rank(1, scope("step", kernel("gemm", 400)), of=4),
@@ -77,7 +77,7 @@ def test_sums_that_change_type(tmp_path, values, total):
     assert ("tokens" in spread(merged, "s")["spread"]) == (total is not None)
 
 
-def test_m7_devices_of_one_model_pool_their_work_and_others_stay_apart():
+def test_devices_of_one_model_pool_their_work_and_others_stay_apart():
     def on(number, devices):
         kernels = (kernel("gemm", 10**place, device=index) for place, index in enumerate(devices))
         return rank(number, *kernels, devices={"CUDA": devices}, busy_ns={"CUDA": dict.fromkeys(devices, number)})
@@ -116,7 +116,7 @@ def test_twins_in_another_profilers_file_lose_nothing(tmp_path):
     assert [node.total() for node in merge([path, path]).root.children] == [2, 20]
 
 
-def test_o7_a_deep_tree(tmp_path):
+def test_a_deep_tree(tmp_path):
     deep = kernel("k", 5)
     for _ in range(1500):
         deep = scope("f", deep)

@@ -26,7 +26,7 @@ def uneven(**run):
     ]
 
 
-def test_m6_files_a_folder_and_a_merged_file_give_one_view(tmp_path, command):
+def test_files_a_folder_and_a_merged_file_give_one_view(tmp_path, command):
     (folder := tmp_path / "job").mkdir()
     files = saved(folder, uneven())
     command("merge", folder, "-o", tmp_path / "all.hatchet")

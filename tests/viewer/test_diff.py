@@ -5,7 +5,7 @@ import pytest
 from viewer.trees import MS, frame, kernel, profile, scope, thousand, wide
 
 
-def test_v5_a_node_on_one_side_is_marked_and_children_add_up(ask):
+def test_a_node_on_one_side_is_marked_and_children_add_up(ask):
     base = profile(scope("step", kernel("gone", 600), kernel("same", 100)))
     new = profile(scope("step", kernel("same", 150), scope("fresh", kernel("k", 600))))
     outcome = ask("diff", base, new, "--json")

@@ -14,17 +14,17 @@ def times(ask, tree, *options):
 @pytest.mark.parametrize(
     ("pattern", "name"), [('"hi"', 'say "hi"'), (r"\\n\d", r"a\n1"), ("tten", "attention"), ("'", "it's")]
 )
-def test_v2_a_pattern_is_an_ordinary_search(ask, pattern, name):
+def test_a_pattern_is_an_ordinary_search(ask, pattern, name):
     assert times(ask, profile(kernel(name, 1), kernel("other", 2)), "-i", pattern) == {"ROOT": 1, name: 1}
 
 
 @pytest.mark.parametrize("command", [("view", "-i"), ("view", "-e"), ("top", "--callers"), ("source",)])
 @pytest.mark.parametrize("pattern", ["(", "a{99999999999}", "*\n"])
-def test_v2_an_invalid_pattern_is_one_line(ask, command, pattern):
+def test_an_invalid_pattern_is_one_line(ask, command, pattern):
     assert "not a regular expression" in ask(command[0], thousand(), *command[1:], pattern).refusal
 
 
-def test_v2_a_pattern_that_matches_nothing_is_one_line(ask):
+def test_a_pattern_that_matches_nothing_is_one_line(ask):
     assert "no name matches the include pattern 'zzz'" in ask("view", thousand(), "-i", "zzz").refusal
     outcome = ask("view", thousand(), "-e", "zzz", "--json")
     assert outcome.err == "proton-py: no name matches the exclude pattern 'zzz'\n"
@@ -52,7 +52,7 @@ def test_repeated_patterns_do_not_reach_into_each_other(ask):
     assert "'(a' is not a regular expression" in ask("view", thousand(), "-i", "(a", "-i", "b)").refusal
 
 
-def test_v3_exclude_then_include_then_threshold_then_depth(ask):
+def test_exclude_then_include_then_threshold_then_depth(ask):
     options = ("-i", "ward", "-e", "backward", "-t", "300")
     assert times(ask, thousand(), *options) == {"ROOT": 600, "forward": 600, "forward/gemm": 400}
     assert times(ask, thousand(), *options, "-d", "2") == {"ROOT": 600, "forward": 600}
@@ -66,7 +66,7 @@ def test_a_threshold_is_in_the_first_metrics_unit_and_keeps_the_way_to_a_row(ask
     assert list(rows) == ["ROOT", "forward", "forward/gemm", "backward", "backward/gemm"]
 
 
-def test_v4_an_exclusion_leaves_every_unit_and_says_what_shares_are_of(ask):
+def test_an_exclusion_leaves_every_unit_and_says_what_shares_are_of(ask):
     options = ("-e", "backward", "-m", "time,time/ns,time/us,time/%")
     rows = ask("view", thousand(), *options, "--json").rows
     assert list(rows["ROOT"]["metrics"].values()) == [700, 700, 0.7, 100]
@@ -100,7 +100,7 @@ def test_bad_options_are_refused(ask, options, said):
     assert said in ask("view", thousand(), *options).refusal
 
 
-def test_v16_a_filter_on_a_hundred_thousand_nodes(ask):
+def test_a_filter_on_a_hundred_thousand_nodes(ask):
     assert times(ask, wide(1000, 99), "-i", "^layer7$", "-e", "kernel[1-9]") == {
         "ROOT": 1049,
         "layer7": 1049,
@@ -118,7 +118,7 @@ def test_several_files_are_summed_by_path_with_their_losses(ask):
     assert "sum of 3 files" in text and "4 late records" in text and "Incomplete: 2 of the 3 files" in text
 
 
-def test_m7_files_from_different_devices_keep_their_own_peaks(ask):
+def test_files_from_different_devices_keep_their_own_peaks(ask):
     files = [profile(kernel("k", MS, flops16=1e11), devices={"CUDA": {"0": facts}}) for facts in (H100, A100)]
     rows = json.loads(ask("view", *files, "-m", "util", "--json").out)["rows"][1:]
     expected = {"0": 1e14 / H100_FLOPS16, "1": 1e14 / A100_FLOPS16}

@@ -16,7 +16,7 @@ def test_time_in_every_unit_with_share_mean_and_count(ask):
     }
 
 
-def test_v6_a_scope_with_a_metric_and_only_empty_children_stays(ask):
+def test_a_scope_with_a_metric_and_only_empty_children_stays(ask):
     tree = profile(scope("io", scope("empty"), tokens=7), kernel("gemm", 10))
     assert ask("view", tree, "-m", "tokens", "--json").column("tokens") == {
         "ROOT": 7,
@@ -27,7 +27,7 @@ def test_v6_a_scope_with_a_metric_and_only_empty_children_stays(ask):
     assert ask("view", tree, "-m", "tokens").line(" io").split()[0] == "7"
 
 
-def test_v7_host_time_holds_its_children_and_averages_by_calls(ask):
+def test_host_time_holds_its_children_and_averages_by_calls(ask):
     inner = scope("inner", kernel("k", 5, count=50), cpu_time=40, calls=4)
     rows = ask(
         "view", profile(scope("outer", inner, cpu_time=100, calls=2)), "-m", "cpu_time/%,avg_cpu_time/ns", "--json"
@@ -47,7 +47,7 @@ def test_on_the_cpu_backend_averages_divide_by_calls(ask):
     assert ask("view", tree).line("step").split()[:6] == ["100", "ns", "100.0%", "60", "ns", "2"]
 
 
-def test_v10_text_lists_zero_time_and_absent_values(ask):
+def test_text_lists_zero_time_and_absent_values(ask):
     tree = profile(
         scope("a", kernel("instant", 0, count=0, flops16=5, bytes=5), note="hello", sizes=[1, 2]),
         scope("b", sizes=[10, 20, 30]),
@@ -87,7 +87,7 @@ def test_integers_past_a_double_stay_exact(ask, output):
         ("avg_energy", 4),
     ],
 )
-def test_v11_names_resolve(ask, asked, value):
+def test_names_resolve(ask, asked, value):
     metrics = {"tokens/s": 3, "Loss": 1, "loss": 2, "a,b": 4, "user.name": 6, "user.time": 7, "energy (J)": 8}
     tree = profile(kernel("k", 5, count=2, metrics=metrics))
     assert ask("view", tree, "-m", asked, "--json").column(asked)["k"] == value
@@ -106,7 +106,7 @@ def test_v11_names_resolve(ask, asked, value):
         ("time,", "no metric ''"),
     ],
 )
-def test_v11_bad_names_are_refused_with_the_candidates(ask, asked, said):
+def test_bad_names_are_refused_with_the_candidates(ask, asked, said):
     assert said in ask("view", profile(kernel("k", 5, Loss=1, loss=2)), "-m", asked).refusal
 
 

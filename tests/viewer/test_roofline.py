@@ -83,7 +83,7 @@ def rates(ask, tree, *options, metrics="tflop/s,gbyte/s,util,bound"):
     return {path: list(row["metrics"].values()) for path, row in rows.items()}
 
 
-def test_v8_work_on_a_scope_divides_by_the_time_of_its_kernels(ask):
+def test_work_on_a_scope_divides_by_the_time_of_its_kernels(ask):
     tree = profile(
         scope("both", kernel("a", MS), kernel("b", MS), flops16=1e12, bytes=10**9),
         scope("bytes", kernel("c", MS), bytes=2 * 10**9),
@@ -109,7 +109,7 @@ def test_excluding_a_kernel_does_not_inflate_its_scopes_rate(ask):
 
 
 @pytest.mark.parametrize("devices", [{}, {"CUDA": {"0": H100 | {"arch": "999", "name": "Next"}}}, {"CUDA": {"0": {}}}])
-def test_v9_unknown_peaks_are_a_dash_until_supplied(ask, devices):
+def test_unknown_peaks_are_a_dash_until_supplied(ask, devices):
     tree = profile(kernel("k", MS, flops16=1e11, bytes=10**6), devices=devices)
     assert rates(ask, tree)["k"] == approx([100, 1, None, None])
     text = ask("view", tree, "-m", "tflop/s,util")

@@ -22,7 +22,7 @@ COMMAND = [sys.executable, "-m", "proton_py.cli"]
 
 @pytest.mark.parametrize("columns", [60, 120])
 @pytest.mark.parametrize("command", ["view", "top", "source", "diff"])
-def test_v1_golden_screens(ask, monkeypatch, command, columns):
+def test_golden_screens(ask, monkeypatch, command, columns):
     """`UPDATE_GOLDEN=1 pytest tests/viewer` rewrites the files."""
     monkeypatch.setenv("COLUMNS", str(columns))
     text = ask(command, training(), *[training(slowdown=2)] * (command == "diff")).out
@@ -33,7 +33,7 @@ def test_v1_golden_screens(ask, monkeypatch, command, columns):
     assert max(map(len, text.splitlines())) <= columns
 
 
-def test_v1_kernels_that_shorten_alike_stay_distinct(ask, monkeypatch):
+def test_kernels_that_shorten_alike_stay_distinct(ask, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     tree = profile(kernel(ADD, 3), kernel(ADD.replace("<4", "<2"), 2), kernel("f(int)", 1), kernel("f(long)", 1))
     labels = re.findall("─ (.*)", ask("view", tree).out)
@@ -52,7 +52,7 @@ def test_v1_kernels_that_shorten_alike_stay_distinct(ask, monkeypatch):
         ("file_function", "train.py@Model.forward"),
     ],
 )
-def test_v14_only_frames_are_taken_for_paths(ask, format, expected):
+def test_only_frames_are_taken_for_paths(ask, format, expected):
     others = [scope("encoder/layer:3@gpu"), scope("me@host:22"), kernel("at::native::fill", 1), kernel("a/b:1@c", 1)]
     tree = profile(frame("/home/me/a.py/train.py:12@Model.forward", *others))
     labels = re.findall("─ (.*)", ask("view", tree, "-f", format).out)
@@ -150,7 +150,7 @@ def test_a_csv_cell_is_never_a_formula(ask, name):
         assert not [text for row in table for text in row[:-1] if re.match(r"\s*[-=+@]|[\t\r]", text)]
 
 
-def test_v15_a_file_with_no_devices_or_run_loads(ask, tmp_path):
+def test_a_file_with_no_devices_or_run_loads(ask, tmp_path):
     node = {"frame": {"name": "k"}, "metrics": {"time (ns)": 5, "count": 1}, "children": []}
     (path := tmp_path / "bare.json").write_text(
         json.dumps([{"frame": {"name": "ROOT"}, "metrics": {}, "children": [node]}])
@@ -161,7 +161,7 @@ def test_v15_a_file_with_no_devices_or_run_loads(ask, tmp_path):
 
 
 @pytest.mark.parametrize("content", [None, b"", b'[{"frame": {"na', b"\x00\x01\x02", b'{"other": 1}'])
-def test_v15_a_bad_file_is_one_line_in_every_command(ask, tmp_path, content):
+def test_a_bad_file_is_one_line_in_every_command(ask, tmp_path, content):
     path = tmp_path / "bad.hatchet"
     if content is not None:
         path.write_bytes(content)
@@ -170,7 +170,7 @@ def test_v15_a_bad_file_is_one_line_in_every_command(ask, tmp_path, content):
     assert not (tmp_path / "out.html").exists()
 
 
-def test_v16_viewing_imports_nothing_heavy(saved, tmp_path):
+def test_viewing_imports_nothing_heavy(saved, tmp_path):
     script = f"""
 import sys
 from proton_py.cli import main
@@ -183,7 +183,7 @@ sys.exit(str([name for name, module in sys.modules.items() if name in heavy
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr.endswith("\n[]\n")
 
 
-def test_v17_text_json_and_csv_have_the_same_numbers(ask):
+def test_text_json_and_csv_have_the_same_numbers(ask):
     options = ("view", training(), "--all", "-m", "time/ms,count,tflop/s")
     rows = [list(row["metrics"].values()) for row in ask(*options, "--json").rows.values()]
     table = list(csv.reader(io.StringIO(ask(*options, "--csv").out)))
@@ -195,7 +195,7 @@ def test_v17_text_json_and_csv_have_the_same_numbers(ask):
 
 
 @pytest.mark.parametrize("output", ["--all", "--json", "--csv"])
-def test_v17_a_closed_pipe_is_no_error(saved, output):
+def test_a_closed_pipe_is_no_error(saved, output):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([*COMMAND, "view", saved(wide(100, 50)), output], **pipes) as process:
         process.stdout.readline()
@@ -206,7 +206,7 @@ def test_v17_a_closed_pipe_is_no_error(saved, output):
 @pytest.mark.parametrize(
     ("terminal", "variables", "coloured"), [(1, {}, True), (1, {"NO_COLOR": "1"}, False), (0, {}, False)]
 )
-def test_v17_colour_is_for_terminals(saved, terminal, variables, coloured):
+def test_colour_is_for_terminals(saved, terminal, variables, coloured):
     reader, writer = pty.openpty() if terminal else os.pipe()
     environment = os.environ | {"TERM": "xterm", "NO_COLOR": "", "FORCE_COLOR": ""} | variables
     subprocess.run([*COMMAND, "view", saved(thousand())], stdout=writer, env=environment, check=True)

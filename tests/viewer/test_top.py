@@ -5,7 +5,7 @@ import pytest
 from viewer.trees import MS, SOURCE, host_scope, kernel, line, profile, scope, thousand, training
 
 
-def test_v12_kernels_only_summed_with_count_mean_and_extremes(ask):
+def test_kernels_only_summed_with_count_mean_and_extremes(ask):
     tree = profile(
         scope("a", kernel("gemm", 300, count=2, min_time=100, max_time=200, grid=[1, 1, 1])),
         scope("gemm", kernel("gemm", 500, min_time=500, max_time=500, grid=[8, 1, 1]), kernel("relu", 200)),
@@ -34,7 +34,7 @@ def test_extremes_that_a_file_lacks_are_unknown(ask):
     }
 
 
-def test_v13_a_kernel_on_two_devices_keeps_its_label_under_a_filter(ask):
+def test_a_kernel_on_two_devices_keeps_its_label_under_a_filter(ask):
     tree = profile(scope("a", kernel("k", 5)), scope("b", kernel("k", 7, device="1")), scope("c", kernel("k", 1)))
     for command in ("view", "top"):
         assert ask(command, tree, "-e", "^[ac]$").line("k [GPU 1]").split()[0] == "7"
