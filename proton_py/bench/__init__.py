@@ -1,7 +1,7 @@
 """Times a callable alone or over axes, searches its parameters, and reads and writes NVBench's results."""
 
 from .inputs import TYPE_CONFIGS, TypeInfo, random_inputs
-from .problems import Benchmark, Problem, benchmark
+from .problems import Problem, benchmark
 from .replaying import replay
 from .results import (
     BenchmarkResult,
@@ -17,7 +17,6 @@ from .tuning import Tunable, tunable, tune
 
 __all__ = [
     "TYPE_CONFIGS",
-    "Benchmark",
     "BenchmarkResult",
     "BenchmarkResultDevice",
     "BenchmarkResultSummary",

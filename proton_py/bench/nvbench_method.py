@@ -61,7 +61,8 @@ class _Cold:
         while not (is_done := self._round(size)) and (now := time.monotonic()) - start < settings.timeout:
             affordable = size * min(_ROUND_SECONDS, start + settings.timeout - now) / max(now - before, 1e-9)
             wanted = self._least - found.calls if found.calls < self._least else found.calls
-            size = 1 if self._dropped_in_a_row else max(int(min(wanted, affordable, _MOST_IN_A_ROUND)), 1)
+            is_paced = self._dropped_in_a_row or settings.sleep_percent  # rests come only after a round
+            size = 1 if is_paced else max(int(min(wanted, affordable, _MOST_IN_A_ROUND)), 1)
             before = now
         found.seconds_of_wall_time = time.monotonic() - start
         if not found.samples:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..errors import UsageError
-from .axes import Axis
+from .axes import Axis, label_of
 from .settings import checked, number
 from .timing import SOLUTION
 
@@ -24,7 +24,7 @@ class Work(NamedTuple):
     flops: float | None
     flops_width: int | None
     bytes: float | None
-    elements: float | None
+    items: float | None
 
 
 class Problem:
@@ -40,18 +40,23 @@ class Problem:
         *,
         flops: float | None = None,
         bytes: float | None = None,
-        elements: float | None = None,
+        items: float | None = None,
         width: object = None,
     ) -> None:
-        named = (
-            {str(name): call for name, call in solutions.items()} if isinstance(solutions, Mapping) else {"": solutions}
-        )
-        if not named:
-            raise UsageError("the problem has no solutions; give at least one function to time")
+        named = _by_name(solutions) if isinstance(solutions, Mapping) else {"": solutions}
         self.solutions = {name: check_callable(call) for name, call in named.items()}
-        amounts = {"flops": flops, "bytes": bytes, "elements": elements}
-        flops, bytes, elements = (None if n is None else number(name, n, float, 0) for name, n in amounts.items())
-        self.work = Work(flops, None if width is None else _bits(width), bytes, elements)
+        amounts = {"flops": flops, "bytes": bytes, "items": items}
+        flops, bytes, items = (None if n is None else number(name, n, float, 0) for name, n in amounts.items())
+        self.work = Work(flops, None if width is None else _bits(width), bytes, items)
+
+
+def _by_name(solutions: Mapping[Any, Call]) -> dict[str, Call]:
+    named = {label_of(name): call for name, call in solutions.items()}
+    if not named:
+        raise UsageError("the problem has no solutions; give at least one function to time")
+    if len(named) < len(solutions) or "" in named:
+        raise UsageError("two solutions have names that read the same, or one has none; give each a name of its own")
+    return named
 
 
 def _bits(width: object) -> int:
@@ -63,6 +68,8 @@ def _bits(width: object) -> int:
 def check_callable(call: Any) -> Call:
     if not callable(call):
         raise UsageError(f"a {type(call).__name__} cannot be timed; give the function itself, as in `lambda: f(x)`")
+    if isinstance(call, Benchmark):
+        raise UsageError(f"a call of the benchmark {call.name} only prepares it; give it to bench.run")
     if inspect.iscoroutinefunction(call) or inspect.isgeneratorfunction(call) or inspect.isasyncgenfunction(call):
         raise UsageError("a call of a coroutine or generator function runs none of it; wrap it in one that does")
     checked_call: Call = call
@@ -79,6 +86,10 @@ class Benchmark:
         axes: Mapping[str, Iterable[Any]],
         settings: Mapping[str, Any],
     ) -> None:
+        if not callable(function):
+            raise UsageError(
+                f"benchmark takes a function, not {function!r}; write @bench.benchmark(name=..., axes=...)"
+            )
         functools.update_wrapper(self, function)
         self.function, self.settings = function, dict(settings)
         self.name = str(name or getattr(function, "__name__", "benchmark"))

@@ -17,14 +17,14 @@ def measure(
     *,
     flops: float | None = None,
     bytes: float | None = None,
-    elements: float | None = None,
+    items: float | None = None,
     width: object = None,
     **settings: Any,
 ) -> Timing:
     """Times one function of no arguments. What it raises is raised. The keywords are those of `Problem` and `run`."""
     from .sweep import Sweep
 
-    problem = Problem(function, flops=flops, bytes=bytes, elements=elements, width=width)
+    problem = Problem(function, flops=flops, bytes=bytes, items=items, width=width)
     if len(problem.solutions) > 1 or settings.get("num_benchmarks", 1) not in (1, None):
         raise UsageError("measure gives one timing; for several, declare a benchmark and `run` it")
     sweep = Sweep([Benchmark(lambda: problem, getattr(function, "__name__", None) or "call", {}, {})], settings)

@@ -84,6 +84,8 @@ class Search:
                 cost(config)
             if needs_strategy:
                 self._follow_strategy(cost)
+        if default and default not in self.entries:
+            self.note("the cache has spent max_fevals, so the default configuration is not measured; raise it")
         if self.strategy == BRUTE_FORCE and len(self.entries) < len(configs):
             self.note(
                 f"max_fevals ended {BRUTE_FORCE} at {len(self.entries):,} of {len(configs):,}; leave it out to try all"

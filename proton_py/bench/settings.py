@@ -102,6 +102,8 @@ def checked(declared: Mapping[str, Any], given: Mapping[str, Any]) -> Settings:
     settings = Settings(**values)
     if settings.max_enqueues_per_sync == 0:
         raise UsageError("max_enqueues_per_sync is 0, so nothing would run; give a positive limit, or -1 for none")
+    if settings.flush_time_us is not None and settings.flush is None:
+        raise UsageError("flush_time_us is what a flush takes, and there is none; set flush, or drop it")
     warmups = "cold_warmup_runs" if settings.method == NVBENCH else "num_warmups"
     for name in ("skip_slow_solution_ratio", "skip_time"):
         if getattr(settings, name) > 0 and not getattr(settings, warmups):

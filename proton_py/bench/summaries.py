@@ -99,8 +99,8 @@ def _statistics(prefix: str, title: str, samples: Sequence[float], hidden: bool 
 
 
 def _rates(work: Work, seconds: float, device_type: str, facts: Facts) -> Iterator[Json]:
-    if work.elements is not None:
-        yield summary("nv/cold/bw/item_rate", "Elem/s", "item_rate", value=work.elements / seconds)
+    if work.items is not None:
+        yield summary("nv/cold/bw/item_rate", "Elem/s", "item_rate", value=work.items / seconds)
     if work.bytes is not None:
         yield summary("nv/cold/bw/global/bytes_per_second", "GlobalMem BW", "byte_rate", value=work.bytes / seconds)
         if peak := _peak(device_type, facts, None):

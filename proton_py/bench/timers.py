@@ -93,7 +93,7 @@ class Probe:
         self.gpu = timer.device.current()
         self.notes: list[str] = []
         self._recorder = timer.recorder if with_records else None
-        self._one_at_a_time = timer.settings.sleep_percent > 0 or bool(timer.recorder and timer.recorder.has_company)
+        self._one_at_a_time = bool(timer.recorder and timer.recorder.has_company)
         timer.device.synchronize()
 
     @property

@@ -47,8 +47,6 @@ class Timing:
     sample_count: int | None
     batch_time: float | None
     host_time: float | None
-    flops: float | None
-    """Per call."""
     flops_width: int | None
     flops_per_second: float | None
     bytes_per_second: float | None
@@ -109,7 +107,6 @@ def timing_of(benchmark: str, state: SubBenchmarkState) -> Timing:
         sample_count=None if count is None else int(count),
         batch_time=number("nv/batch/time/gpu/mean"),
         host_time=number(f"{group}/time/cpu/mean"),
-        flops=number(OURS + "flops"),
         flops_width=None if width is None else int(width),
         flops_per_second=number(OURS + "flops_per_second"),
         bytes_per_second=number(f"{group}/bw/global/bytes_per_second"),

@@ -10,6 +10,8 @@ from ..errors import UsageError
 from .search import TuneResult
 from .task import Task
 
+_TYPE_OPTIONS = ("key_type", "value_type")
+
 
 def tune(function: Callable[..., object], tune_params: Mapping[str, Iterable[Any]], /, **options: Any) -> TuneResult:
     """Searches for the keywords with which `function(*inputs, **keywords)` is fastest.
@@ -17,7 +19,7 @@ def tune(function: Callable[..., object], tune_params: Mapping[str, Iterable[Any
     `tune_params` lists each keyword's values. docs/bench.md has the options, such as `restrictions`, `inputs`,
     `reference`, `strategy`, `max_fevals` and `cache`.
     """
-    return Task.checked(function.function if isinstance(function, Tunable) else function, tune_params, options).run()
+    return Task.checked(function._function if isinstance(function, Tunable) else function, tune_params, options).run()
 
 
 class Tunable:
@@ -31,27 +33,38 @@ class Tunable:
         options: Mapping[str, Any],
     ) -> None:
         functools.update_wrapper(self, function)
-        self.function, self._tune_params, self._options = function, tune_params, dict(options)
-        self._types = [
-            dict(zip(("key_type", "value_type"), [names] if isinstance(names, str) else names, strict=False))
-            for names in ([types] if isinstance(types, str) else types or ())
-        ]
-        self.name = self.tasks({})[0].name
+        self._function, self._tune_params, self._options = function, tune_params, dict(options)
+        self._types = [_type_options(names) for names in ([types] if isinstance(types, str) else types or ())]
+        self.name = tasks_of(self, {})[0].name
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.function(*args, **kwargs)
-
-    def tasks(self, given: Mapping[str, Any], fallbacks: Mapping[str, Any] | None = None) -> list[Task]:
-        options = {**(fallbacks or {}), **self._options, **given}
-        if "output_dir" in given:
-            options["cache"] = given.get("cache")
-        if len(self._types) > 1 and options.get("cache") is not None:
-            raise UsageError("each of the types needs a cache of its own; give output_dir in place of cache")
-        return [Task.checked(self.function, self._tune_params, options | types) for types in self._types or [{}]]
+        return self._function(*args, **kwargs)
 
     def tune(self, **options: Any) -> list[TuneResult]:
         """One search for each of the types."""
-        return [task.run() for task in self.tasks(options)]
+        return [task.run() for task in tasks_of(self, options)]
+
+
+def _type_options(names: object) -> dict[str, Any]:
+    if isinstance(names, str):
+        return {"key_type": names}
+    if not isinstance(names, tuple | list) or len(names) not in (1, 2):
+        raise UsageError(f"types holds {names!r}; give a type's name such as 'float', or a (key, value) pair of names")
+    return dict(zip(_TYPE_OPTIONS, names, strict=False))
+
+
+def tasks_of(declared: Tunable, given: Mapping[str, Any], fallbacks: Mapping[str, Any] | None = None) -> list[Task]:
+    """One for each of the types. What is `given` replaces what was declared, and that replaces the `fallbacks`."""
+    options = {**(fallbacks or {}), **declared._options, **given}
+    if "output_dir" in given:
+        options["cache"] = given.get("cache")
+    if len(declared._types) > 1 and options.get("cache") is not None:
+        raise UsageError("each of the types needs a cache of its own; give output_dir in place of cache")
+    if declared._types and any(map(options.get, _TYPE_OPTIONS)):
+        raise UsageError("types sets key_type and value_type for each search; drop those, or types")
+    return [
+        Task.checked(declared._function, declared._tune_params, options | types) for types in declared._types or [{}]
+    ]
 
 
 def tunable(

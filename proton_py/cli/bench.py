@@ -6,13 +6,13 @@ import argparse
 import copy
 import os
 import shlex
-import sys
 from collections.abc import Sequence
 
 from proton_viewer.benchmark_sheet import Results, Side
-from proton_viewer.text import Screen, printable
 
-from ..bench import Benchmark, BenchmarkResult
+from ..bench import BenchmarkResult
+from ..bench.failures import explained
+from ..bench.problems import Benchmark
 from ..bench.settings import OPTIONS, unknown
 from ..errors import UsageError, say
 from ..formats import nvbench
@@ -23,30 +23,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE.py", help="a file whose functions have @proton_py.bench.benchmark")
     add("-o", "--output", "--jsonbin", metavar="OUT.json", help="write NVBench's JSON, with the samples beside it")
-    add("--benchmark", metavar="NAME", action="append", default=[], help="measure only this one")
     add("-a", "--axis", metavar="NAME=V1,V2", action="append", default=[], help="replace an axis's values")
-    add("-l", "--list", action="store_true", help="list the benchmarks and their axes")
-    add("-q", "--quiet", action="store_true", help="show no progress")
     add("--all", action="store_true", help="list every kernel of every solution")
-    group = parser.add_mutually_exclusive_group()
-    group.add_argument("--json", action="store_true", help="print the table as JSON")
-    group.add_argument("--csv", action="store_true", help="print the table as CSV")
+    measuring.add_common(parser, "the table as JSON", "the table as CSV")
     measuring.add_settings(parser, OPTIONS, by_method=True)
 
 
 def execute(args: argparse.Namespace) -> int:
     from ..bench.sweep import Sweep
 
-    if args.list and (args.json or args.csv or args.output):
-        raise UsageError("--list measures nothing, and prints only text; drop --json, --csv and -o")
+    if args.list and args.output:
+        raise UsageError("--list measures nothing, so there are no results to write; drop -o")
     if args.output and args.output.endswith(".py"):
         raise UsageError(f"the results would replace {args.output}; name a .json file")
     with measuring.users_code(args.json or args.csv):
-        benchmarks = _with_axes(
-            measuring.declared(args, Benchmark, args.benchmark, not (args.list or args.profile)), args.axis
-        )
+        benchmarks = _with_axes(measuring.declared(args, Benchmark, measures=not args.profile), args.axis)
         if args.list:
-            return _list(benchmarks)
+            for benchmark in benchmarks:
+                measuring.print_declaration(benchmark.name, {axis.name: axis.labels for axis in benchmark.axes})
+            return 0
         sweep, status = Sweep(benchmarks, measuring.given(args, list(OPTIONS))), 0
         output = args.output and os.path.abspath(args.output)  # a benchmark may change the directory
         if output:
@@ -56,10 +51,10 @@ def execute(args: argparse.Namespace) -> int:
                 sweep.run(report)
         except KeyboardInterrupt:
             status = 130
-        except Exception:
-            if sweep.result():  # a later benchmark could not start
-                _deliver(sweep.result(), args, output)
-            raise
+        except SystemExit as ending:
+            sweep.incomplete_reason = f"the measured code ended the sweep with {explained(ending)}"
+        except Exception as error:  # a later benchmark could not start
+            sweep.incomplete_reason = explained(error)
     timings = (result := sweep.result()).timings()
     if timings:
         _deliver(result, args, output)
@@ -94,10 +89,3 @@ def _with_axes(benchmarks: list[Benchmark], words: Sequence[str]) -> list[Benchm
         for benchmark in benchmarks:
             benchmark.axes = [axis.with_values(values) if axis.name == name else axis for axis in benchmark.axes]
     return benchmarks
-
-
-def _list(benchmarks: Sequence[Benchmark]) -> int:
-    for benchmark in benchmarks:
-        lines = [benchmark.name, *(f"  {axis.name}: {', '.join(axis.labels)}" for axis in benchmark.axes)]
-        print(Screen.of(sys.stdout).encodable("\n".join(map(printable, lines))))
-    return 0

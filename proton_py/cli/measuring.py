@@ -1,4 +1,4 @@
-"""What `bench` and `tune` share: the timer's flags, running the user's file, and progress."""
+"""What `bench` and `tune` share: their common flags, running the user's file, and progress."""
 
 from __future__ import annotations
 
@@ -10,19 +10,30 @@ import re
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from proton_viewer.text import cut, printable
+from proton_viewer.text import Screen, cut, printable
 
-from ..bench import Benchmark, Tunable
+from ..bench import Tunable
 from ..bench.failures import explained
+from ..bench.problems import Benchmark
 from ..bench.reports import Report
 from ..bench.settings import Option, Settings, unknown
 from ..errors import UsageError, say
 from ..formats.progress import Progress
 
 _Declared = TypeVar("_Declared", Benchmark, Tunable)
+
+
+def add_common(parser: argparse.ArgumentParser, as_json: str, as_csv: str) -> None:
+    add = parser.add_argument
+    add("--only", metavar="NAME", action="append", default=[], help="measure only the declaration of this name")
+    add("-l", "--list", action="store_true", help="list the declarations and their values, and measure nothing")
+    add("-q", "--quiet", action="store_true", help="show no progress")
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("--json", action="store_true", help=f"print {as_json}")
+    group.add_argument("--csv", action="store_true", help=f"print {as_csv}")
 
 
 def add_settings(parser: argparse.ArgumentParser, options: Mapping[str, Option], by_method: bool) -> None:
@@ -54,11 +65,11 @@ def given(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(args, name)) is not None}
 
 
-def declared(args: argparse.Namespace, kind: type[_Declared], wanted: Sequence[str], measures: bool) -> list[_Declared]:
+def declared(args: argparse.Namespace, kind: type[_Declared], measures: bool) -> list[_Declared]:
     """Imports a file as `python` would find its siblings, and gives its declarations: all, or those named."""
     from ..bench.timers import enrol
 
-    path = args.file
+    path, wanted = args.file, args.only
     decorator = "benchmark" if kind is Benchmark else "tunable"
     with open(path, "rb"):  # for the usual message if it cannot be read
         pass
@@ -66,7 +77,9 @@ def declared(args: argparse.Namespace, kind: type[_Declared], wanted: Sequence[s
         raise UsageError(
             f"{path} is not a .py file; give one that uses @bench.{decorator}, or open results with `view`"
         )
-    if measures and args.use_gpu_timer is not False:
+    if args.list and (args.json or args.csv):
+        raise UsageError("--list measures nothing, and prints only text; drop --json and --csv")
+    if measures and not args.list and args.use_gpu_timer is not False:
         enrol(args.backend)
     name = os.path.basename(path).removesuffix(".py")
     name = name if name not in sys.modules and "." not in name else "__benchmarks__"
@@ -88,6 +101,11 @@ def declared(args: argparse.Namespace, kind: type[_Declared], wanted: Sequence[s
     for missing in set(wanted) - {one.name for one in found}:
         raise unknown("name", missing, [one.name for one in found])
     return [one for one in found if not wanted or one.name in wanted]
+
+
+def print_declaration(name: str, values: Mapping[str, Iterable[str]]) -> None:
+    lines = [name, *(f"  {key}: {', '.join(labels)}" for key, labels in values.items())]
+    print(Screen.of(sys.stdout).encodable("\n".join(map(printable, lines))))
 
 
 @contextlib.contextmanager

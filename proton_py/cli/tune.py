@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import argparse
+import csv
 import json
 import os
 import sys
+from typing import Any
 
 from proton_viewer import benchmark_terminal
+from proton_viewer.records import _csv_cell
 from proton_viewer.text import Screen
 
 from ..bench import Tunable, TuneResult, replay
-from ..bench.search import BRUTE_FORCE, DEFAULT_BUDGET, DEFAULT_STRATEGY
-from ..bench.space import storable
+from ..bench.failures import explained
+from ..bench.search import BRUTE_FORCE, DEFAULT_BUDGET, DEFAULT_STRATEGY, describe
+from ..bench.space import Space, storable
 from ..bench.strategies import NAMES
 from ..bench.task import TIMER_OPTIONS
+from ..bench.tuning import tasks_of
 from ..errors import UsageError, say
+from ..formats.tuner_cache import failure_of, time_of
 from . import measuring
 
 OUTPUT_DIR = "tune_output"
@@ -26,7 +32,6 @@ _FOR_MEASURING = ("size", "iterations", "include_default_config", "save_metadata
 def configure(parser: argparse.ArgumentParser) -> None:
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
     add("file", metavar="FILE.py | CACHE", help="a file that uses @proton_py.bench.tunable, or a Kernel Tuner cache")
-    add("--name", action="append", default=[], help="search only the function of this name")
     add("--size", type=int, metavar="BYTES", help="of the generated inputs (default: 128 MiB)")
     add("--iterations", type=int, metavar="N", help="samples of each configuration (default: 32)")
     help = f"the most configurations to try (default: {DEFAULT_BUDGET}, and all for {BRUTE_FORCE})"
@@ -38,8 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--arch-name", metavar="NAME", help="the architecture in the cache's name (default: the device's)")
     add("--save-metadata", action=switch, help="describe the machine in a file beside the cache")
     add("--seed", type=int, metavar="N", help="for the inputs and the strategy; -1 is none")
-    add("--json", action="store_true", help="print the best configuration as one line of JSON for each search")
-    add("-q", "--quiet", action="store_true", help="show no progress")
+    measuring.add_common(parser, "each search's best configuration as a line of JSON", "every configuration as CSV")
     measuring.add_settings(parser, TIMER_OPTIONS, by_method=False)
 
 
@@ -49,18 +53,24 @@ def execute(args: argparse.Namespace) -> int:
     given = measuring.given(args, [*_FOR_REPLAY, *_FOR_MEASURING, "simulation_mode", "arch_name"])
     given |= {"output_dir": os.path.abspath(args.output_dir)} if args.output_dir else {}
     fallbacks = {"output_dir": os.path.abspath(OUTPUT_DIR)}
-    with measuring.users_code(args.json):
-        tunables = measuring.declared(args, Tunable, args.name, measures=not args.simulation_mode)
-    tasks = [task for tunable in tunables for task in tunable.tasks(given, fallbacks)]
+    with measuring.users_code(args.json or args.csv):
+        tunables = measuring.declared(args, Tunable, measures=not args.simulation_mode)
+    tasks = [task for tunable in tunables for task in tasks_of(tunable, given, fallbacks)]
     for task in tasks:
+        title = " ".join([task.name, *task.types])
+        if args.list:
+            measuring.print_declaration(title, Space.of(task.tune_params, None).values)
+            continue
         try:
-            with measuring.users_code(args.json), measuring.progress(args.quiet) as report:
+            with measuring.users_code(args.json or args.csv), measuring.progress(args.quiet) as report:
                 found = task.run(report)
         except KeyboardInterrupt:
             if not task.simulation_mode:
                 say("interrupted; the cache has what was measured, and the same command goes on from there")
             raise
-        _print(" ".join([task.name, *task.types]), found, args.json, with_identity=len(tasks) > 1)
+        except SystemExit as ending:
+            raise UsageError(f"the measured code ended the search with {explained(ending)}; correct that") from None
+        _print(title, found, args, is_first=task is tasks[0], is_alone=len(tasks) == 1)
         if not task.simulation_mode:
             say(f"the results are in {found.cache}")
     return 0
@@ -69,17 +79,35 @@ def execute(args: argparse.Namespace) -> int:
 def _replay(args: argparse.Namespace) -> int:
     if not args.simulation_mode:
         raise UsageError(f"{args.file} is not a .py file to measure; to replay a cache, add --simulation-mode")
-    for name in (*measuring.given(args, _FOR_MEASURING), *["name"] * bool(args.name)):
+    if args.list:
+        raise UsageError("--list takes a .py file; for a cache's configurations, use --strategy brute_force --csv")
+    for name in (*measuring.given(args, [*_FOR_MEASURING, "arch_name"]), *["only"] * bool(args.only)):
         say(f"--{name.replace('_', '-')} has no effect on the replay of a cache")
-    _print(args.file, replay(args.file, **measuring.given(args, _FOR_REPLAY)), args.json, with_identity=False)
+    _print(args.file, replay(args.file, **measuring.given(args, _FOR_REPLAY)), args)
     return 0
 
 
-def _print(title: str, found: TuneResult, as_json: bool, with_identity: bool) -> None:
-    best = {name: value if isinstance(value, list | dict) else storable(value) for name, value in found.best.items()}
-    record = ({"name": title} if with_identity else {}) | {
-        "best": best,
-        "time": found.time,
-        "evaluations": found.evaluations,
-    }
-    print(json.dumps(record) if as_json else benchmark_terminal.search(title, found, Screen.of(sys.stdout)), flush=True)
+def _print(
+    title: str, found: TuneResult, args: argparse.Namespace, is_first: bool = True, is_alone: bool = True
+) -> None:
+    screen = Screen.of(sys.stdout)
+    if args.json:
+        record = {"best": _plain(found.best), "time": found.time, "evaluations": found.evaluations}
+        print(json.dumps(record if is_alone else {"name": title} | record))
+    elif args.csv:
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        if is_first:
+            writer.writerow(("name", "configuration", "time/ms", "reason"))
+        for entry in found.results:
+            time, words = time_of(entry), describe({name: entry[name] for name in found.best})
+            cells = (title, words, repr(time), "") if time else (title, words, "", failure_of(entry))
+            writer.writerow(_csv_cell(screen.encodable(cell)) for cell in cells)
+    else:
+        print(benchmark_terminal.search(title, found, screen))
+    sys.stdout.flush()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(storable(key)): _plain(item) for key, item in value.items()}
+    return list(map(_plain, value)) if isinstance(value, list) else storable(value)

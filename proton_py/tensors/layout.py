@@ -47,15 +47,15 @@ class Layout:
         reach = sum((extent - 1) * abs(step) for extent, step in zip(self._extents, self._steps, strict=True))
         return 1 + reach if self.size else 0
 
-    def idx2crd(self, index: int) -> IntTuple:
+    def idx2crd(self, idx: int) -> IntTuple:
         """The coordinate of a logical index, which counts with the first leaf fastest. It wraps at `size`."""
-        return self._coordinate(index, self._compact())
+        return self._coordinate(idx, self._compact())
 
-    def get_hier_coord(self, offset: int) -> IntTuple:
-        """The coordinate of an offset in memory. It inverts a compact layout, and a broadcast mode gets 0."""
+    def get_hier_coord(self, idx: int) -> IntTuple:
+        """The coordinate of the offset `idx` in memory. It inverts a compact layout, and a broadcast mode gets 0."""
         if min(self._steps, default=0) < 0:
             raise UsageError(f"get_hier_coord has no meaning for {self}, which has a negative stride; use idx2crd")
-        return self._coordinate(offset, self._steps)
+        return self._coordinate(idx, self._steps)
 
     def __call__(self, *coordinate: Any) -> int:
         """The offset of a logical index, or of a coordinate. An index may stand for any nested mode of it."""

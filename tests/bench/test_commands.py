@@ -49,7 +49,7 @@ def saved(clock, tmp_path):
 
 
 def test_the_table(ask, sweep):
-    done = ask("bench", sweep, "--benchmark", "add", "-a", "n=[2]", "-o", "deep/r.json")
+    done = ask("bench", sweep, "--only", "add", "-a", "n=[2]", "-o", "deep/r.json")
     assert done.out.splitlines()[2:] == [
         "",
         "   time  noise  samples    batch  GFLOP/s  GB/s  vs best  add",
@@ -99,7 +99,7 @@ def test_flags_replace_declared_options(ask, sweep):
         "0:0,1:1",
         "--no-use-gpu-timer",
     )
-    rows = ask("bench", sweep, "--json", "--benchmark", "add", *flags).rows.values()
+    rows = ask("bench", sweep, "--json", "--only", "add", *flags).rows.values()
     assert [row["metrics"]["samples"] for row in rows] == [3, None, None, None, 3, None]
     assert ask("bench", sweep, "--list").out == "importing\nadd\n  n: 1, 2\nother\n"
 
@@ -124,6 +124,26 @@ def test_an_interrupted_sweep_keeps_its_results_and_fails_a_gate(ask, declare, e
     assert ask("diff", "r.json", "r.json", "--fail-above", 5).status == 1
 
 
+@pytest.mark.parametrize(
+    ("second", "cause"),
+    [
+        ("lambda: sys.exit(0)", "ended the sweep with SystemExit: 0 (declared.py:6)"),
+        ("print, backend='metal'", "metal"),
+    ],
+)
+def test_a_sweep_that_is_cut_short_keeps_its_results_and_says_why(ask, declare, second, cause):
+    file = declare(f"""
+        import sys
+        one = bench.benchmark(lambda: clock.taking(100), name="one", method="tensilelite")
+        two = bench.benchmark({second}, name="two")
+    """)
+    done = ask("bench", file, "-o", "r.json", "--json")
+    assert (done.status, cause in done.err.splitlines()[-1]) == (2, True)
+    stored = ask("view", "r.json", "--json")
+    assert cause in stored.json["run"]["incomplete_reason"]
+    assert json.loads(done.out)["rows"] == stored.json["rows"] != []
+
+
 def test_a_run_that_measures_nothing_fails_and_replaces_no_results(ask, declare):
     Path("r.json").write_text("earlier")
     done = ask("bench", declare("one = bench.benchmark(lambda: 1 / 0)"), "-o", "r.json")
@@ -138,7 +158,7 @@ def test_a_run_that_measures_nothing_fails_and_replaces_no_results(ask, declare)
         ("def f(:", [], "SyntaxError"),
         ("import absent", [], "No module named 'absent' (declared.py:3)"),
         ("raise SystemExit(0)", [], "SystemExit"),
-        (None, ["--benchmark", "ad"], "did you mean 'add'"),
+        (None, ["--only", "ad"], "did you mean 'add'"),
         (None, ["-a", "m=1"], "unknown axis 'm'"),
         (None, ["-a", "n=x"], "cannot take 'x'"),
         (None, ["-a", "n"], "as in n=256,512"),
@@ -146,6 +166,8 @@ def test_a_run_that_measures_nothing_fails_and_replaces_no_results(ask, declare)
         (None, ["--prob-sol-map", "first"], "as in 0:2"),
         (None, ["--num-warmups", "1", "--timeout", "3"], "belongs to the method"),
         (None, ["-b", "metal"], "unknown backend"),
+        (None, ["--list", "--csv"], "prints only text"),
+        (None, ["--list", "-o", "r.json"], "drop -o"),
         (None, ["-o", "."], "not a regular file"),
         (None, ["-o", "declared.py"], "would replace"),
     ],

@@ -54,6 +54,14 @@ def test_rests_follow_each_window_and_are_not_timed(clock):
     assert (clock.rests, timing.time) == ([0.002, 0.002], 0.001)
 
 
+def test_a_rest_follows_each_cold_sample(clock):
+    rests_so_far, work = [], clock.taking(MS)
+    bench.measure(
+        lambda: (work(), rests_so_far.append(len(clock.rests))), target_samples=10, sleep_percent=50, batch=False
+    )
+    assert (rests_so_far, clock.rests) == ([0, *range(10)], [0.0005] * 10)
+
+
 def test_a_flush_estimate_above_the_window_gives_no_time(clock):
     with pytest.raises(UsageError, match="leave no time"):
         bench.measure(clock.taking(500), flush=clock.taking(500), flush_time_us=2)
@@ -203,7 +211,12 @@ async def coroutine():
         (lambda: bench.measure(print, num_benchmarks=2), "one timing"),
         (lambda: bench.measure(3), "give the function itself"),
         (lambda: bench.measure(coroutine), "runs none of it"),
+        (lambda: bench.measure(bench.benchmark(lambda: print)), "only prepares it"),
+        (lambda: bench.measure(print, flush_time_us=1), "set flush"),
+        (lambda: bench.Problem({1: print, "1": print}), "read the same"),
+        (lambda: bench.Problem({"": print, "other": print}), "has none"),
         (lambda: bench.run(print), "use measure"),
+        (lambda: bench.benchmark("copy"), "takes a function"),
         (lambda: bench.benchmark(print, axes={"n": []}), "has no values"),
         (lambda: bench.benchmark(print, axes={"n": [1, 1]}), "two values"),
         (lambda: bench.benchmark(print, axes={"Solution": [1]}), "choose another"),

@@ -34,7 +34,7 @@ def test_kernels_come_back_exactly_and_without_the_flush(sim):
 
     sim.set_device(1)
     flushes, freed = spy_on("cuMemsetD32Async"), spy_on("cuMemFree_v2")
-    timing = bench.measure(call, flops=2.4e10, width="float16", bytes=1e8, elements=5000, **FLUSHED)
+    timing = bench.measure(call, flops=2.4e10, width="float16", bytes=1e8, items=5000, **FLUSHED)
     assert (timing.time, timing.batch_time, timing.noise, timing.sample_count) == (50e-6, 50e-6, 0, 12)
     assert timing.kernels == (("gemm", 1, 40e-6), ("[memcpy HtoD]", 1, 7e-6), ("bias", 2, 3e-6))
     assert (timing.device, timing.timer, timing.protocol) == (1, "gpu", "nvbench, flushed")

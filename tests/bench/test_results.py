@@ -46,7 +46,7 @@ def measured(clock, tmp_path):
         )
         def copy(n, x, mode):
             times = [factor * (n * 100_000 + ns) for ns in range(samples + 1)]
-            return bench.Problem({"fast": clock.taking(*times), "broken": lambda: 1 / 0}, flops=8, bytes=64, elements=8)
+            return bench.Problem({"fast": clock.taking(*times), "broken": lambda: 1 / 0}, flops=8, bytes=64, items=8)
 
         plain = bench.benchmark(lambda: clock.taking(1000), name="plain", num_syncs_per_benchmark=2)
         bench.run(copy, plain).save(tmp_path / name)

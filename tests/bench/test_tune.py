@@ -1,6 +1,7 @@
 """Live searches, their caches, and replays, with Kernel Tuner's own simulation as the judge."""
 
 import contextlib
+import csv
 import gzip
 import json
 import random
@@ -99,6 +100,12 @@ def test_an_interrupted_search_resumes_where_it_was(bowl, tuner, tmp_path):
     assert (bowl.seen, resumed.resumed, resumed.evaluations, resumed.best) == (order[11:], 11, 30, whole.best)
     assert bench.tune(bowl, SPACE, cache=path, **options | {"seed": None}).resumed == 30
     assert len(bowl.seen) == 19
+
+
+def test_a_default_that_the_budget_has_no_room_for_is_named(bowl, cache):
+    found = bench.tune(bowl, SPACE, cache=cache, default=BEST | {"x": 20}, max_fevals=100)
+    assert (found.default_time, found.evaluations) == (None, 112)
+    assert "the default configuration is not measured" in found.notes[0]
 
 
 def test_each_entry_is_on_disk_at_once_and_a_second_search_must_wait(clock, tmp_path):
@@ -231,6 +238,57 @@ def test_misuse_is_named(bowl, space, options, cause):
         bench.tune(bowl, space, **options)
 
 
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"types": [("int", "float", "short")]}, "pair of names"),
+        ({"types": [np.float32]}, "pair of names"),
+        ({"types": ["int"], "value_type": "float"}, "drop those"),
+        ({"types": ["int", "float"], "cache": "c.json"}, "a cache of its own"),
+    ],
+)
+def test_types_that_would_be_misread_are_refused(bowl, options, cause):
+    with pytest.raises(UsageError, match=cause):
+        bench.tunable(SPACE, **options)(bowl)
+
+
+def test_a_declared_search_runs_once_for_each_type(clock):
+    @bench.tunable({"ns": [2000, 1000]}, types=["short", "double"], size=64)
+    def scale(values, ns):
+        clock.ns += ns * values.itemsize
+
+    assert [(found.best, found.time) for found in scale.tune(iterations=1)] == [
+        ({"ns": 1000}, t) for t in (0.002, 0.008)
+    ]
+
+
+TWO = """
+import sys, numpy
+
+@bench.tunable({"dtypes": [[numpy.float32, numpy.int64(2)], None]}, iterations=1)
+def cast(dtypes):
+    print("noise")
+    clock.ns += 1000 * len(dtypes)
+
+leave = bench.tunable({"status": [0]}, name="=leave")(lambda status: sys.exit(status))
+steady = bench.tunable({"ns": [500]}, name="=steady")(lambda ns: clock.sleep(ns / 1e9))
+"""
+
+
+def test_the_command_lists_chooses_and_prints_for_scripts(ask, declare):
+    file = declare(TWO)
+    assert ask("tune", file, "-l", "--only", "=leave").out == "=leave\n  status: 0\n"
+    assert not Path("tune_output").exists()
+    assert ask("tune", file, "--only", "cast", "--json").json["best"] == {"dtypes": ["float32", 2]}
+    header, ran, failed, other = csv.reader(
+        ask("tune", file, "--only", "cast", "--only", "=steady", "--csv").out.splitlines()
+    )
+    assert header == ["name", "configuration", "time/ms", "reason"]
+    assert (ran[0], ran[2:], other) == ("cast", ["0.002", ""], ["'=steady", "ns=500", "0.0005", ""])
+    assert (failed[1:3], failed[3].startswith("TypeError")) == (["dtypes=None", ""], True)
+    assert "ended the search with SystemExit: 0" in ask("tune", file, "--only", "=leave", "-q").refusal
+
+
 SORT = """
 @bench.tunable({"items": [1, 2, 4]}, types=["int", ("rocprim::int128_t", "half")], default={"items": 3})
 def sort(*arrays, items):
@@ -287,6 +345,8 @@ def test_the_replay_of_a_cache(ask, cache):
     ]
     assert ("10 failed, first x=3" in done.out, "Score: 3.8%" in done.out, "at 40 of 112" in done.err) == (True,) * 3
     assert "no cache at absent.json" in ask("tune", "absent.json", *words).refusal
+    assert "takes a .py file" in ask("tune", cache, *words, "--list").refusal
+    assert "--arch-name has no effect" in ask("tune", cache, *words, "--arch-name", "gfx942").err
     assert "add --simulation-mode" in ask("tune", cache).refusal
     assert "max_fevals is 0" in ask("tune", cache, *words, "--max-fevals", 0).refusal
     assert "tune --simulation-mode" in ask("view", cache).refusal
