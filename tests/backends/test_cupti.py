@@ -94,6 +94,17 @@ def test_a_bad_record_is_left_out_and_counted(sim, fault, cause):
     assert f"3 {cause.replace('_', ' ')}" in text.getvalue()
 
 
+def test_a_kernel_whose_clock_reads_earlier_than_the_start_counts_once_under_its_scope(sim):
+    with proton.profile(name="p") as run:
+        sim.fault("early")
+        with proton.scope("a"):
+            sim.launch("early", 100)
+        sim.launch("later", 10)
+    assert own("start_time (ns)")["a/early"] < run.result.run["start_time_ns"]
+    assert (times(), counts(), losses()) == ({"a/early": 100, "later": 10}, {"a/early": 1, "later": 1}, {})
+    assert run.result.total("idle_before (ns)") <= run.result.run["wall_time_ns"]
+
+
 def test_a_failed_launch_is_no_loss(sim):
     with proton.profile(name="p"):
         sim.fault("failing", 3)

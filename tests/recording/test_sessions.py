@@ -29,6 +29,18 @@ def test_importing_loads_nothing_heavy_and_starting_loads_no_numpy():
     assert done.returncode == 0, done.stderr
 
 
+def test_scopes_with_no_session_make_no_thread_handler_or_file():
+    done = python("""
+        def status():
+            return [line for line in open("/proc/self/status") if line.startswith(("Threads", "SigCgt"))]
+        before = status()
+        import proton_py as proton
+        with proton.scope("a", {"x": 1}), proton.state("b"):
+            assert status() == before and "libcu" not in open("/proc/self/maps").read()
+    """)
+    assert (done.returncode, done.stderr, os.listdir()) == (0, "", ["job.py"])
+
+
 def test_viewing_loads_no_native_code():
     with proton.profile(name="p", backend="cpu"):
         mark("a")

@@ -47,6 +47,14 @@ def held(lasting=("proton-signals",)):
     return native_bytes(), sys.getallocatedblocks(), len(os.listdir("/proc/self/fd"))
 
 
+def python_calls(function):
+    events = []
+    sys.setprofile(lambda *event: events.append(event[1]))
+    function()
+    sys.setprofile(None)
+    return events
+
+
 def assert_flat(before, after):
     grown = [new - old for old, new in zip(before, after, strict=True)]
     assert grown[0] < 64_000 and grown[1] < 200 and grown[2] == 0, grown
@@ -71,6 +79,24 @@ def test_a_thousand_sessions(any_sim):
     assert_flat(before, held())
 
 
+def test_a_million_launches_cost_what_a_thousand_do_in_memory_and_at_the_end(sim):
+    def record(launches):
+        proton.start("p")
+        for site in range(10):
+            with proton.scope(f"site{site}"):
+                sim.launch("k", 1, launches // 10)
+        proton.deactivate(flushing=True)
+        size, steps = native_bytes(), len(python_calls(proton.finalize))
+        assert sum(counts().values()) == launches
+        return size, steps
+
+    record(10)
+    (few_bytes, few_steps), (many_bytes, many_steps) = record(1000), record(1_000_000)
+    assert many_bytes - few_bytes < 12 << 20, "spare buffers, and no more"
+    assert many_steps < 1.1 * few_steps
+    assert not sim.is_subscribed(), "after the end a launch costs what it did before the start"
+
+
 def test_phases_that_are_cleared_beside_a_lasting_session(sim):
     def cycles():
         for _ in range(3072):
@@ -91,15 +117,8 @@ def test_phases_that_are_cleared_beside_a_lasting_session(sim):
 
 
 def test_a_new_phase_costs_the_same_however_many_are_kept(sim):
-    def calls_for_one_more():
-        events = []
-        sys.setprofile(lambda *event: events.append(event[1]))
-        proton.data.advance_phase(session)
-        sys.setprofile(None)
-        return len(events)
-
     session = proton.start("p")
-    costs = [calls_for_one_more() for _ in range(50)]
+    costs = [len(python_calls(lambda: proton.data.advance_phase(session))) for _ in range(50)]
     assert costs[-1] == costs[1]
 
 

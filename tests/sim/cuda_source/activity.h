@@ -107,6 +107,8 @@ void drain(Context& context, size_t keep) {
       times[0] = times[1] = 0;
     else if (strikes(g.backwards))
       std::swap(times[0], times[1]);
+    else if (strikes(g.early))
+      for (uint64_t& time : times) time -= 60'000'000'000;
     if (done.sampled && context.sampler.enabled && done.work.ns >= 1000)
       for (uint64_t pc : {0x10, 0x20})
         context.sampler.ready.push_back(

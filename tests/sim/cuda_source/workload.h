@@ -12,7 +12,8 @@ void gpusim_fault(const char* name, int64_t count) {
   const std::map<std::string, std::atomic<int64_t>*> faults = {
       {"untimed", &g.untimed}, {"backwards", &g.backwards}, {"dropped", &g.to_drop},
       {"silent", &g.silent},   {"failing", &g.failing},     {"wrong_graph_ids", &g.wrong_graph_ids},
-      {"hung", &g.hung},       {"stuck", &g.stuck},         {"lingering", &g.lingering}};
+      {"hung", &g.hung},       {"stuck", &g.stuck},         {"lingering", &g.lingering},
+      {"early", &g.early}};
   *faults.at(name) = count;
 }
 
