@@ -32,7 +32,8 @@ compiled(x)
 assert (counter.frame_count, counter.op_count) == (1, 2), vars(counter)
 
 # More functions than one code object may be recompiled for.
-for power in range(12):
+torch._dynamo.config.recompile_limit = 2
+for power in range(4):
     function = proton.scope(f"power{{power}}")(eval(f"lambda x: x ** {{power}}"))
     assert torch.equal(torch.compile(function, backend="eager", fullgraph=True)(x), x)
 """

@@ -1,6 +1,7 @@
 """Where backward work goes. Operators and their flops are the evidence."""
 
 import functools
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,6 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import proton_py
 from proton_py.hooks.torch_parts import places
+from recorded import times
 from torch_hooks.expected import (
     LINEARS,
     TOKENS,
@@ -56,7 +58,7 @@ def test_work_between_modules_stays_with_the_module_that_did_it():
     assert "embedding_dense_backward" in found.operators("<backward>/Tagger/words")
 
 
-def test_r12_backward_sits_under_the_scope_that_called_it():
+def test_backward_sits_under_the_scope_that_called_it():
     job = Job()
     with recording("torch.ops") as found:
         with proton_py.scope("forward"):
@@ -119,11 +121,30 @@ def test_forward_on_one_thread_and_backward_on_another():
     assert_backward_of_each_linear(found, job, "learn/<backward>")
 
 
-@pytest.mark.isolated
-def test_r12_nodes_that_run_on_a_devices_thread():
+def test_nodes_and_kernels_on_a_devices_thread(sim):
     from torch_hooks.pretend_device import moved
 
     check_backward_on_a_device(moved, "cpu")
+    model, launchers = moved(nn.Sequential(nn.Linear(2, 2))), set()
+
+    def launch(name):
+        launchers.add(threading.get_ident())
+        sim.launch(name, 10)
+
+    @proton_py.scope("learn")
+    def learn():
+        loss = (output := model(moved(torch.ones(1, 2)))).sum()
+        output.grad_fn.register_hook(lambda *_: launch("of a module"))
+        loss.grad_fn.register_hook(lambda *_: launch("of the loss"))
+        loss.backward()
+        assert launchers and threading.get_ident() not in launchers
+
+    with recording(None, sim.BACKEND) as found:
+        learn()
+    assert times(found.profile) == {"learn/of the loss": 10, "learn/of a module": 10}
+    with recording("torch", sim.BACKEND) as found, ThreadPoolExecutor(1) as trainer:
+        trainer.submit(learn).result()
+    assert times(found.profile) == {"learn/<backward>/of the loss": 10, "learn/<backward>/Sequential/0/of a module": 10}
 
 
 def test_a_graph_from_before_the_start_has_no_modules():

@@ -11,7 +11,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch._dynamo.utils import counters
 
 import proton_py
-from proton_py.hooks.torch_parts import costs, places
+from proton_py.hooks.torch_parts import costs, operators, places
 from torch_hooks.job import Job
 from torch_hooks.recorded import recording
 
@@ -95,8 +95,10 @@ def test_another_librarys_patch_over_ours_survives_and_ours_does_not_count_twice
     assert (calls, found.paths) == ([1], {"ReLU"})
 
 
-def test_a_failure_of_ours_stops_the_recording_and_not_the_job(monkeypatch, capfd):
-    monkeypatch.setattr(places, "_attribute_name", lambda *_: 1 // 0)
+@pytest.mark.parametrize(("owner", "name"), [(places, "_attribute_name"), (operators, "cost_of")])
+def test_a_failure_of_ours_stops_the_recording_and_not_the_job(monkeypatch, capfd, owner, name):
+    monkeypatch.setattr(operators, "_operators", {})
+    monkeypatch.setattr(owner, name, lambda *_: 1 // 0)
     loss = Job().train(2)
     with proton_py.profile(name="broken", hook="torch.ops", backend="cpu") as run:
         assert Job().train(2) == loss
@@ -130,7 +132,7 @@ class Annotated(nn.Module):
 
 
 @each_hook
-def test_r18_a_compiled_module_is_one_scope_and_is_compiled_once(hook, compiler):
+def test_a_compiled_module_is_one_scope_and_is_compiled_once(hook, compiler):
     model, x = Annotated(), torch.ones(2, 4)
     compiled, expected = torch.compile(model, fullgraph=True, backend=compiler), model(x)
     with recording(hook) as found:
@@ -150,7 +152,7 @@ def test_r18_a_compiled_module_is_one_scope_and_is_compiled_once(hook, compiler)
 
 
 @each_hook
-def test_r18_code_compiled_before_the_start_is_not_compiled_again(hook, compiler):
+def test_code_compiled_before_the_start_is_not_compiled_again(hook, compiler):
     job = Job(depth=1)
     job.model = torch.compile(job.model, fullgraph=True, backend=compiler)
     job.train(1)
@@ -163,7 +165,7 @@ def test_r18_code_compiled_before_the_start_is_not_compiled_again(hook, compiler
 
 
 @each_hook
-def test_r18_a_whole_compiled_step_has_the_graphs_that_it_has_without_us(hook, compiler):
+def test_a_whole_compiled_step_has_the_graphs_that_it_has_without_us(hook, compiler):
     def compile_and_train():
         torch._dynamo.reset()
         counters.clear()

@@ -49,7 +49,7 @@ def test_shared_nested_passed_and_short_lived_modules():
     assert {node.values["calls"] for node in found["outer/Odd"].walk()} == {20}
 
 
-def test_r13_threads_do_not_nest_under_each_other():
+def test_threads_do_not_nest_under_each_other():
     inside, model = threading.Barrier(2, timeout=30), nn.Sequential(nn.ReLU())
     model[0].register_forward_pre_hook(lambda _, inputs: (inside.wait(), inputs)[1])
     with recording() as found:
@@ -67,7 +67,7 @@ class Failing(torch.optim.SGD):
 
 @pytest.mark.parametrize("hook", ["torch", "torch.ops"])
 @pytest.mark.parametrize("where", ["forward", "backward", "step"])
-def test_r15_an_exception_passes_and_leaves_no_scope_open(hook, where):
+def test_an_exception_passes_and_leaves_no_scope_open(hook, where):
     job = Job()
 
     def fail(*_):
@@ -101,7 +101,7 @@ def test_the_wait_for_data_is_a_scope_with_the_transforms_inside():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_m2_forked_loader_workers_run_without_the_hooks(tmp_path):
+def test_forked_loader_workers_run_without_the_hooks(tmp_path):
     def has_hooks(_batch):
         return hasattr(nn.Module.__call__, "__wrapped__"), torch._C._len_torch_dispatch_stack()
 

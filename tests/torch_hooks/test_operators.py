@@ -115,6 +115,22 @@ def test_a_pause_takes_the_mode_off():
     assert found.paths == {"aten::cos"}
 
 
+@pytest.mark.parametrize("stop", [proton_py.deactivate, proton_py.finalize])
+@pytest.mark.parametrize("where", ["forward", "backward", "step"])
+def test_a_pause_or_an_end_in_the_midst_of_a_step_takes_the_mode_off(stop, where):
+    """A signal that toggles the session comes at any moment."""
+    job = Job()
+    register = {"forward": job.model.tags.register_forward_hook, "backward": job.model.tags.weight.register_hook}
+    with recording("torch.ops"):
+        if where == "step":
+            job.optimizer.step(stop)
+        else:
+            register[where](lambda *_: stop())
+            job.loss().backward()
+        assert torch._C._len_torch_dispatch_stack() == 0
+        assert A.cos().shape == A.shape
+
+
 @pytest.mark.parametrize("context", [torch.inference_mode, lambda: FlopCounterMode(display=False)])
 def test_a_session_may_overlap_the_jobs_own_modes_either_way(context):
     with contextlib.ExitStack() as session:

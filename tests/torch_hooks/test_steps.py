@@ -76,7 +76,7 @@ def test_the_jobs_own_pause_holds_inside_the_window():
     assert (found.paths, found.profile.run["steps"]) == ({"0", "1"}, 2)
 
 
-def test_r17_overlapping_sessions_have_windows_and_hooks_of_their_own():
+def test_overlapping_sessions_have_windows_and_hooks_of_their_own():
     job = Job()
     with recording("torch", steps=(3, 4)) as outer:
         with recording("torch.ops", name="inner") as inner:

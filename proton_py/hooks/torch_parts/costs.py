@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -43,14 +44,17 @@ _ALIKE = {
 }
 
 
-class Cost:
-    """Bytes are each input read once and each output written once, which is the least that a kernel can move."""
+def cost_of(operator: Any) -> Callable[[Any, Any, Any], dict[str, int]] | None:
+    """Gives a call's metrics from its args, kwargs and result. None for an operator that moves no data, as a view."""
+    is_free = operator.is_view or torch.Tag.inplace_view in operator.tags or operator._schema.name in _MOVES_NOTHING
+    if is_free or operator.namespace == "inductor":
+        return None
+    cost = _Cost(operator)
+    return cost.remembered if cost.is_by_shapes else cost.worked_out
 
-    @staticmethod
-    def of(operator: Any) -> Cost | None:
-        """None for an operator that moves no data, such as a view."""
-        is_free = operator.is_view or torch.Tag.inplace_view in operator.tags or operator._schema.name in _MOVES_NOTHING
-        return None if is_free or operator.namespace == "inductor" else Cost(operator)
+
+class _Cost:
+    """Bytes are each input read once and each output written once, which is the least that a kernel can move."""
 
     def __init__(self, operator: Any) -> None:
         schema, packet = operator._schema, operator.overloadpacket
@@ -65,31 +69,30 @@ class Cost:
         self._formula: Any = flop_counter.flop_registry.get(packet) or flop_counter.flop_registry.get(
             _ALIKE.get(packet)
         )
-        self._known: dict[tuple[Any, ...], dict[str, int]] | None = None
-        if getattr(self._formula, "__code__", None) is _OF_SHAPES:
-            self._known = {}
+        self.is_by_shapes = getattr(self._formula, "__code__", None) is _OF_SHAPES
+        self._known: dict[tuple[Any, ...], dict[str, int]] = {}
 
-    def __call__(self, args: Any, kwargs: Any, result: Any) -> dict[str, int]:
+    def remembered(self, args: Any, kwargs: Any, result: Any) -> dict[str, int]:
+        """A formula takes longer than a small matmul does."""
         if type(result) is _Tensor and result.is_meta:
             return {}
-        if self._known is None:
-            return self._worked_out(args, kwargs, result)
-        # A formula takes longer than a small matmul does.
-        key = (*map(_signature, args), *kwargs, *map(_signature, kwargs.values()))
+        key = tuple(map(_signature, (*args, *kwargs.items()) if kwargs else args))
         if (found := self._known.get(key)) is None:
             if len(self._known) >= _MOST_SIGNATURES:
                 self._known.clear()
-            found = self._known[key] = self._worked_out(args, kwargs, result)
+            found = self._known[key] = self.worked_out(args, kwargs, result)
         return found
 
-    def _worked_out(self, args: Any, kwargs: Any, result: Any) -> dict[str, int]:
+    def worked_out(self, args: Any, kwargs: Any, result: Any) -> dict[str, int]:
+        if type(result) is _Tensor and result.is_meta:
+            return {}
         moved = written = _bytes(result) if self._has_new_results else 0
         for place, passes in self._positions:
             if place < len(args):
                 moved += passes * _bytes(args[place])
-        for name, value in kwargs.items():
+        for name in kwargs:
             if passes := self._passes[name]:
-                moved += passes * _bytes(value)
+                moved += passes * _bytes(kwargs[name])
         if self._gathers:
             moved -= max(_bytes(args[0]) - written, 0)
         elif self._scatters:
@@ -98,7 +101,7 @@ class Cost:
 
     def _flops(self, args: Any, kwargs: Any, result: Any) -> dict[str, int]:
         tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, _Tensor)]
-        if self._known is None and any(t.dtype is torch.int32 and t.ndim == 1 and not t.is_cpu for t in tensors):
+        if not self.is_by_shapes and any(t.dtype is torch.int32 and t.ndim == 1 and not t.is_cpu for t in tensors):
             raise ValueError("the formula would wait for the device, to read the lengths of the sequences")
         dtype = next((tensor for tensor in tensors if tensor.ndim > 1), tensors[0]).dtype  # a bias may have another
         width = bits(dtype) // (2 if dtype.is_complex else 1)

@@ -57,7 +57,7 @@ def _first_or_outermost(original: Callable[..., Any], module: Any, args: Any, kw
         _leave(*entered, (args, kwargs), output)
 
 
-_Outermost: TypeAlias = tuple[bool | None, int]
+_Outermost: TypeAlias = tuple[presence.Before, int]
 """What `presence.enter` returned, and the number of the first node that the call might make."""
 
 

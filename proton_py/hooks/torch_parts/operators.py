@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,8 +12,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from proton_backends._native import Scope, op_scope
 
 from . import presence
-from .costs import Cost
-from .patches import is_from_signal_handler, is_tracing, uncompiled
+from .costs import cost_of
+from .patches import is_from_signal_handler, is_tracing, shielded, uncompiled
 from .presence import State
 
 _C = torch._C
@@ -28,15 +29,21 @@ class _Operator:
 
     def __init__(self, function: Any) -> None:
         self.function = self.call = function  # which also keeps its id from being used again
-        self.cost, self.is_composite = None, False
+        self.name: str | None = None
+        self.cost: Callable[[Any, Any, Any], dict[str, int]] | None = None
+        self.is_composite = False
+        self._inspect(function)
+
+    @shielded
+    def _inspect(self, function: Any) -> None:
         if not isinstance(function, torch._ops.OpOverload):  # a higher-order operator, such as flex_attention
-            self.name: str | None = f"{function.namespace}::{function.name()}"
+            self.name = f"{function.namespace}::{function.name()}"
             return
         self.name = None if function._schema.name.startswith(_NO_NODE) else function._schema.name
         if type(function) is torch._ops.OpOverload:
             self.call = function._op
         if self.name:
-            self.cost = Cost.of(function)
+            self.cost = cost_of(function)
             self.is_composite = self.cost is not None and _is_composite(function.name())
 
 
@@ -63,7 +70,8 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if (operator := _operators.get(id(function))) is None:
             operator = _operators[id(function)] = _Operator(function)
-        kwargs = kwargs or {}
+        if kwargs is None:
+            kwargs = {}
         if operator.name is None or not State.is_wanted:
             return operator.call(*args, **kwargs)
         if types or _other_modes():

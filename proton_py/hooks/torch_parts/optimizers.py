@@ -62,7 +62,7 @@ def _around_step(step: Callable[..., Any], optimizer: Any, /, *args: Any, **kwar
 
 
 @shielded
-def _enter(optimizer: Any) -> tuple[Any, bool | None] | None:
+def _enter(optimizer: Any) -> tuple[Any, presence.Before] | None:
     # A step is many small operators for each parameter. As nodes they would cost more than all the others together.
     return (scope(f"{type(optimizer).__name__}.step"), presence.enter(False)) if is_installed("modules") else None
 

@@ -8,7 +8,7 @@ or a backward pass.
 from __future__ import annotations
 
 import threading
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -28,14 +28,19 @@ class _Threads(threading.local):
 
 _threads = _Threads()
 
+Before: TypeAlias = tuple[bool, bool] | None
+"""Whether the mode was on this thread, and whether it was to stay."""
 
-def enter(wanted: bool) -> bool | None:
+
+def enter(wanted: bool) -> Before:
     """Begins a stretch with or without the mode. `leave` takes the result."""
-    return _put(wanted and State.is_wanted) if State.is_wanted or _threads.stays else None
+    return (_put(wanted and State.is_wanted), _threads.stays) if State.is_wanted or _threads.stays else None
 
 
-def leave(was_there: bool | None) -> None:
-    if was_there is not None:
+def leave(before: Before) -> None:
+    """Goes back to how it was, and then follows a pause or an end that came during the stretch."""
+    if before is not None:
+        was_there, _threads.stays = before
         _put(was_there)
         settle()
 
