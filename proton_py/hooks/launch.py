@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from proton_backends import _native
 
-from ..errors import UsageError
+from ..errors import UsageError, say_once
 from ..scopes import metadata_state
 from .hook import Hook
 
@@ -53,7 +53,11 @@ class LaunchHook(Hook):
                 self._thread.computes_metadata = False
         if self._is_chosen(label := str(metadata.data["name"])):
             metrics = {key: value for key, value in metadata.data.items() if _is_metric(key, value)}
-            _native.label_launch(label, metrics)
+            try:
+                _native.label_launch(label, metrics)
+            except (OverflowError, TypeError, ValueError) as error:  # the metadata may be meant for another tool
+                say_once(f"the metrics of the kernel {name} are left out: {error}")
+                _native.label_launch(label, None)
 
     def exit(self, metadata: Any) -> None:
         _native.label_launch(None, None)

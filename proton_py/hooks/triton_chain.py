@@ -63,8 +63,13 @@ def _tell(hooks: list[Any], method: str, *arguments: Any) -> None:
 
 def _enter(metadata: Any) -> None:
     # A graph that is captured during a pause may be replayed after it.
-    for hook in _paused + _active if _paused and _native.is_capturing() else _active:
-        hook.enter(metadata)
+    hooks = _paused + _active if _paused and _native.is_capturing() else _active
+    for at, hook in enumerate(hooks):
+        try:
+            hook.enter(metadata)
+        except BaseException:  # Triton will neither launch nor call `_exit`, and the next kernel would get this name
+            _tell(hooks[:at][::-1], "exit", metadata)
+            raise
 
 
 def _exit(metadata: Any) -> None:

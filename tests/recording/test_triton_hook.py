@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import proton_py as proton
-from recorded import own, times
+from recorded import own, said, times
 
 
 def launch(sim, name, describe=None, ns=10):
@@ -58,6 +58,40 @@ def test_work_for_the_metadata_is_apart_and_its_exception_passes_through(sim):
             launch(sim, "broken", lambda: 1 / 0)
         launch(sim, "gemm", describe)
     assert times() == {"__proton_launch_metadata:gemm/count_tokens": 1, "named": 10}
+
+
+@pytest.mark.parametrize("raiser", ["metadata", "hook"])
+def test_an_exception_before_the_launch_leaves_no_name_or_scope_to_later_kernels(sim, raiser):
+    error = KeyError("mine")
+
+    def fail(*_):
+        raise error
+
+    class Around(proton.hooks.Hook):
+        priority = 200
+
+        def enter(self, metadata):
+            proton.enter_scope("around")
+
+        def exit(self, metadata):
+            proton.exit_scope()
+
+    late = proton.hooks.Hook()
+    late.enter = late.exit = fail
+    with proton.profile(name="p", hook=[Around(), "triton", late]), proton.scope("a"):
+        with pytest.raises(KeyError) as raised:
+            launch(sim, "gemm", fail if raiser == "metadata" else lambda: {"name": "named"})
+        assert raised.value is error and error.__context__ is None
+        sim.launch("not triton", 1)
+    assert times() == {"a/not triton": 1}
+
+
+def test_metadata_that_is_no_metric_costs_a_warning_and_not_the_job(sim):
+    with said() as text, proton.profile(name="p", hook="triton"):
+        for _ in range(2):
+            launch(sim, "gemm", lambda: {"name": "named", "work": 1, "work (exc)": 2})
+    assert times() == {"named": 20}
+    assert text.getvalue().count("the metrics of the kernel gemm are left out") == 1
 
 
 def test_a_graph_captured_during_a_pause_keeps_names_and_metrics(sim):
