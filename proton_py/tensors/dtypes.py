@@ -13,6 +13,7 @@ _SIZED = re.compile(
     r"(?:q?u?int|[bt]?float(?:nv)?|b?complex|bits|[bt]f|fp?|[iu])(?P<bits>[1-9]\d*)"
     r"(?:_?e\d(?:m\d)?[a-wyz\d]*)?(?:_?x(?P<lanes>[1-9]\d*))?"
 )
+_AMBIGUOUS = re.compile(r"[fiu][1248]")  # NumPy counts bytes in these, where Triton and MLIR count bits
 _NAMED = {"bool": 1, "bool_": 1, "boolean": 1, "half": 16, "double": 64}
 _PYTHON = {float: 64, int: 64, complex: 128}
 _DLPACK_BOOL = 6
@@ -53,6 +54,10 @@ def dlpack_width(code: int, value_bits: int, lanes: int, padded: bool = False) -
 
 def _width_of_type(dtype: Any) -> Width | None:
     if isinstance(dtype, str):
+        if _AMBIGUOUS.fullmatch(dtype):
+            raise UsageError(
+                f"the number in {dtype!r} may count bytes or bits; give the dtype, or a name such as 'int8'"
+            )
         return _named(dtype)
     if isinstance(dtype, type):
         return _width_of_class(dtype)

@@ -113,6 +113,12 @@ def test_other_spellings_of_types():
     assert [bits(kind) for kind in ((6, 8, 1), (17, 4, 2), SimpleNamespace(code=15, bits=6, lanes=1))] == [1, 4, 6]
 
 
+@pytest.mark.parametrize("code", ["f4", "i8", "u1"])
+def test_a_code_that_numpy_reads_as_bytes_is_not_read_as_bits(code):
+    with pytest.raises(ValueError, match="bytes or bits"):
+        bits(code)
+
+
 @pytest.mark.parametrize("wrap", [lambda array: array, OnlyDLPack, lambda array: array.__dlpack__(), memoryview])
 def test_views_of_an_array(wrap):
     array = np.zeros((4, 6), np.float32)
