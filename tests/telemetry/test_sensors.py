@@ -6,7 +6,6 @@ import logging
 import os
 import sys
 import threading
-import time
 
 import pytest
 from pytest import approx
@@ -23,6 +22,7 @@ ENERGY = "energy (J)"
 
 def start(sim, name="p", **options):
     sampler.PERIOD, meter._VALUES_EVERY_NS, sampler._STEP_NS = 0.005, 0, 0  # the stubs' counters move at once
+    sampler._OPEN_SECONDS = sampler._READ_SECONDS = 60  # a busy machine is no hung sensor
     return proton.start(name, backend=sim.BACKEND, telemetry=True, **options)
 
 
@@ -70,6 +70,25 @@ def test_scopes_and_idle_add_up_to_the_devices_counter(any_sim):
     )
     assert profile.run["notes"] == []
     assert logging.root.handlers == [], "the job's own basicConfig must still work"
+
+
+def test_a_slow_read_ends_its_interval_after_the_work_that_it_counted(sim):
+    gpu, _ = stubs.install(sim)
+    start(sim)
+    sensor, is_reading, may_go_on = (
+        telemetry.sensor_of("CUDA", {"uuid": gpu.uuid}),
+        threading.Event(),
+        threading.Event(),
+    )
+    read = sensor.joules
+    sensor.joules = lambda: (is_reading.set(), may_go_on.wait(), read())[-1]
+    assert is_reading.wait(60)
+    run(sim, "k", 2)
+    gpu.joules += 61
+    may_go_on.set()
+    proton.finalize()
+    energy = own(ENERGY)
+    assert energy.get("k", 0) > 0 and sum(energy.values()) == approx(61)
 
 
 def test_each_device_gets_its_own_sensor_and_its_peaks(any_sim):
@@ -212,7 +231,8 @@ def test_the_command_takes_the_flag(sim):
         gpu.launch("k", 10)
     """)
     with open("sitecustomize.py", "w") as file:
-        file.write("import sim.cuda, telemetry.stubs\ntelemetry.stubs.install(sim.cuda)[0].joules = None")
+        file.write("import sim.cuda, telemetry.stubs\ntelemetry.stubs.install(sim.cuda)[0].joules = None\n")
+        file.write("from proton_backends.telemetry import sampler\nsampler._OPEN_SECONDS = sampler._READ_SECONDS = 60")
     done = command("--telemetry", "-n", "p", job, PYTHONPATH=os.pathsep.join((os.getcwd(), os.environ["PYTHONPATH"])))
     assert done.returncode == 0, done.stderr
     assert seen()["0"]["mean_power_w"] == approx(300)
@@ -238,6 +258,6 @@ def test_doctor_reads_each_sensor(any_sim):
 def test_the_cpu_backend_says_that_it_has_no_sensors():
     proton.start("p", backend="cpu", telemetry=True)
     with proton.scope("a"):
-        time.sleep(0)
+        pass
     proton.finalize()
     assert proton.load("p.hatchet").run["notes"] == ["telemetry needs a GPU, so only times are recorded"]

@@ -110,9 +110,9 @@ class _Smi(Sensor):
 
     def joules(self) -> float | None:
         count = self._attempt(lambda: self._amdsmi.amdsmi_get_energy_count(self._handle))
-        if not count:
+        if not count or not (microjoules := self._number(lambda: count["counter_resolution"], _UNKNOWN_64)):
             return None
-        return self._number(lambda: count["energy_accumulator"], _UNKNOWN_64, count["counter_resolution"] * 1e-6)
+        return self._number(lambda: count["energy_accumulator"], _UNKNOWN_64, microjoules * 1e-6)
 
     def power_w(self) -> float | None:
         # pyrsmi gives up on cards before MI300, which report only the average.

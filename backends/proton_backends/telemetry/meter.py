@@ -20,7 +20,7 @@ class Meter:
         self.device: int | None = None
         self.read_at = 0
         self.known_until = 0
-        """The end of the latest interval, or 0 before the first."""
+        """When the read that ended the latest interval began, or 0 before the first."""
         self.is_failing = False
         self._base: tuple[int, float] | None = None  # the time and value at which the next interval begins
         self._has_counter = False
@@ -28,8 +28,9 @@ class Meter:
         self._values_at = 0
 
     def read(self) -> None:
-        at = _native.now()
+        began = _native.now()
         counter = self.sensor.joules()
+        at = _native.now()  # after the read, so that an interval never has the energy of work that follows it
         if counter and not self._has_counter:  # some cards have a counter that stays at zero
             self._has_counter, self._base = True, None
         wants_values = at - self._values_at >= _VALUES_EVERY_NS
@@ -37,12 +38,12 @@ class Meter:
         value = counter if self._has_counter else power
         self.is_failing = value is None
         if value is not None:
-            self._advance(at, value)
+            self._advance(began, at, value)
         if wants_values:
             self._add_values(at, power)
-        self.read_at = at
+        self.read_at = began
 
-    def _advance(self, at: int, value: float) -> None:
+    def _advance(self, began: int, at: int, value: float) -> None:
         if self._base:
             since, before = self._base
             if self._has_counter and value == before:  # it moves in steps, and the next holds this time's energy too
@@ -50,7 +51,7 @@ class Meter:
             joules = value - before if self._has_counter else (value + before) / 2 * (at - since) * 1e-9
             if joules >= 0:  # else the counter was reset
                 _native.energy_add_reading(self.number, since, at, joules)
-                self.known_until = at
+                self.known_until = began
         self._base = at, value
 
     def _add_values(self, at: int, power: float | None) -> None:
