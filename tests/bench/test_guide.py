@@ -36,5 +36,9 @@ def test_profile_bench_tune_diff(tmp_path):
     assert len(re.findall(r"(faster|slower|same|unclear)  n=\d+\n", done.stdout)) == 2
 
 
-def test_the_page_has_every_option_and_name():
-    assert [name for name in (*OPTIONS, *bench.__all__) if not re.search(rf"[`.]{name}\b", PAGE)] == []
+def test_the_page_has_every_option_name_and_member():
+    classes = [value for name in bench.__all__ if isinstance(value := getattr(bench, name), type)]
+    members = [name for kind in classes for name in (*vars(kind), *getattr(kind, "__annotations__", ()))]
+    names = [name for name in (*OPTIONS, *bench.__all__, *members) if not name.startswith("_")]
+    assert {"share_of_peak", "resumed", "from_json"} <= set(names)
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", PAGE)] == []

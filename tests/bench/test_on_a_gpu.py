@@ -12,7 +12,7 @@ from proton_py import bench
 from proton_py.cli import main
 from proton_py.errors import BackendError, UsageError
 
-FLUSHED = {"target_samples": 12, "batch_target_time": 0, "throttle_threshold": 0}
+FLUSHED = {"target_samples": 12, "batch_target_time": 0, "throttle_threshold": 0, "timeout": 600}
 FEW = FLUSHED | {"flush": False}  # the simulator really writes the 50 MB
 
 
