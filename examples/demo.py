@@ -16,7 +16,8 @@ def load():
 
 
 def matmul(a, b):
-    with proton.scope("matmul", {"flops32": 2 * a.size * b.shape[1], "bytes": a.nbytes + b.nbytes}):
+    written = len(a) * b.shape[1] * a.itemsize
+    with proton.scope("matmul", {"flops32": 2 * a.size * b.shape[1], "bytes": a.nbytes + b.nbytes + written}):
         return a @ b
 
 
