@@ -10,7 +10,7 @@ import sys
 from typing import Any
 
 from proton_viewer import benchmark_terminal
-from proton_viewer.records import _csv_cell
+from proton_viewer.records import csv_cell
 from proton_viewer.text import Screen
 
 from ..bench import Tunable, TuneResult, replay
@@ -101,7 +101,7 @@ def _print(
         for entry in found.results:
             time, words = time_of(entry), describe({name: entry[name] for name in found.best})
             cells = (title, words, repr(time), "") if time else (title, words, "", failure_of(entry))
-            writer.writerow(_csv_cell(screen.encodable(cell)) for cell in cells)
+            writer.writerow(csv_cell(screen.encodable(cell)) for cell in cells)
     else:
         print(benchmark_terminal.search(title, found, screen))
     sys.stdout.flush()
