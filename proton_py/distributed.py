@@ -8,13 +8,22 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from . import merging
 from .errors import ProtonError, UsageError, say
 from .formats import deep_json, hatchet
-from .merging import merge
 from .model import Profile
 from .recording import registry
 
 __all__ = ["gather", "merge"]
+
+
+def merge(profiles: merging.Sources) -> Profile:
+    """One profile of several: sums by path, with each node's spread over the ranks.
+
+    Args:
+        profiles: Profiles, files and folders. Those of an iterator are let go one by one.
+    """
+    return merging.merge(profiles)
 
 
 def gather(profile: Profile | int | None = None, *, dst: int = 0, group: Any = None) -> Profile | None:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 import math
 
-from proton_viewer import compare, facts
+from proton_viewer import gate
 
 from ..errors import UsageError, say
-from . import view, viewing
+from ..formats.garbage import no_collection
+from . import view
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +29,7 @@ def _percent(word: str) -> float:
     raise argparse.ArgumentTypeError(f"{word!r} is not a percentage; give a number from 0, such as 5")
 
 
-@viewing.no_collection()
+@no_collection()
 def execute(args: argparse.Namespace) -> int:
     if args.list and args.fail_above is not None:
         raise UsageError("--list compares nothing, so --fail-above would always pass; leave one of them out")
@@ -41,12 +42,7 @@ def execute(args: argparse.Namespace) -> int:
 
 def _diff_profiles(args: argparse.Namespace) -> tuple[bool, str] | None:
     sheet = view.show(args)
-    if sheet is None or args.fail_above is None:
-        return None
-    passed, evidence = compare.gate(sheet, args.fail_above)
-    if facts.lost(sheet.tree) or sheet.tree.profile.run.get("complete") is False:
-        evidence += "; the new profile is incomplete or lost records, so its total is too low"
-    return passed, evidence
+    return None if sheet is None or args.fail_above is None else gate.judge(sheet, args.fail_above)
 
 
 def _diff_results(args: argparse.Namespace) -> tuple[bool, str] | None:

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import argparse
-import io
 import json
 import sys
 from collections.abc import Sequence
 
 from proton_viewer import benchmark_columns, benchmark_sheet, benchmark_terminal
 from proton_viewer.benchmark_sheet import Comparison, Results, Side
+from proton_viewer.peaks import check_devices
 from proton_viewer.text import Screen, printable
 
 from ..bench.results import read_for_viewing
 from ..errors import UsageError, say
-from ..formats import nvbench
-from . import viewing
+from ..formats import load, nvbench
+from . import viewing, writing
 
 _FOR_TREES = {"threshold": "-t", "depth": "-d", "format": "-f", "print_sorted": "--print-sorted"}
 
@@ -33,6 +33,8 @@ def show(args: argparse.Namespace) -> Comparison | None:
     paths = [*filter(None, [args.diff_profile]), *args.files]
     _check_kinds(paths)
     sides = [Side.of(path, read_for_viewing(path), query.include, query.exclude, query.peaks) for path in paths]
+    ids = (timing.device for side in sides for timing in side.result.timings()) if query.peaks else ()
+    check_devices(query.peaks, (str(device) for device in ids if device is not None))
     if args.list:
         known = benchmark_columns.available([timing for side in sides for timing in side.timings])
         listed = [column.name for column in known.values()]
@@ -49,8 +51,6 @@ def show(args: argparse.Namespace) -> Comparison | None:
 
 def _check_kinds(paths: Sequence[str]) -> None:
     """What is wrong with a file that is neither kind is said by the reader of profiles."""
-    from ..formats import load
-
     for path in paths:
         if not nvbench.holds_results(path):
             load(path)
@@ -58,19 +58,16 @@ def _check_kinds(paths: Sequence[str]) -> None:
 
 
 def emit(sheet: Results | Comparison, args: argparse.Namespace) -> None:
-    screen = Screen.of(sys.stdout)
-    if args.json:
-        benchmark_sheet.write_json(sheet, sys.stdout)
-    elif args.csv:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
+    if args.csv:  # it has no place for these
         for side in sheet.sides if isinstance(sheet, Results) else (sheet.base, sheet.new):
-            if not side.run["complete"]:  # a CSV file has no place for it
+            if not side.run["complete"]:
                 say(f"{side.title} is incomplete: {side.run.get('incomplete_reason')}")
         for warning in sheet.warnings() if isinstance(sheet, Comparison) else ():
             say(warning)
-        benchmark_sheet.write_csv(sheet, sys.stdout)
-    elif isinstance(sheet, Comparison):
-        print(benchmark_terminal.comparison(sheet, screen))
-    else:
-        print(benchmark_terminal.results(sheet, screen, args.all))
+    with writing.printing() as file:
+        if args.json or args.csv:
+            (benchmark_sheet.write_json if args.json else benchmark_sheet.write_csv)(sheet, file)
+        elif isinstance(sheet, Comparison):
+            print(benchmark_terminal.comparison(sheet, Screen.of(file)), file=file)
+        else:
+            print(benchmark_terminal.results(sheet, Screen.of(file), args.all), file=file)

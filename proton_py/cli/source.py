@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 
 from proton_viewer import annotate, samples
-from proton_viewer.api import title_of
+from proton_viewer.source_files import SourceFiles
 
+from ..formats.garbage import no_collection
 from . import viewing
 
 
@@ -15,9 +16,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("files", nargs=1, metavar="FILE", help="a profile recorded with `-m pcsampling`")
     add("pattern", nargs="?", metavar="RE", help="show only the kernels, files or functions that match")
     viewing.add_filters(parser)
-    add("-C", "--context", metavar="N", type=_lines, default=1, help="lines to show around a sampled one (default 1)")
+    help = "lines to show around a sampled one (default %(default)s)"
+    add("-C", "--context", metavar="N", type=_lines, default=annotate.CONTEXT, help=help)
     viewing.add_source_folders(parser)
-    viewing.add_output(parser)
+    viewing.add_output_forms(parser)
 
 
 def _lines(word: str) -> int:
@@ -26,10 +28,9 @@ def _lines(word: str) -> int:
     return int(word)
 
 
-@viewing.no_collection()
+@no_collection()
 def execute(args: argparse.Namespace) -> int:
-    asked, files = viewing.query_of(args), samples.SourceFiles(args.source_dir)
+    asked, files = viewing.query_of(args), SourceFiles(args.source_dir)
     sheet = samples.source(viewing.read(args.files), asked, args.pattern, files)
-    title = title_of(args.files)
-    viewing.emit(sheet, args, lambda screen: annotate.render(sheet, screen, files, title, args.context, args.all))
+    viewing.emit(sheet, args, lambda screen: annotate.render(sheet, screen, files, args.context, args.all))
     return 0

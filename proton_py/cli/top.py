@@ -6,6 +6,7 @@ import argparse
 
 from proton_viewer import compare, kernels, terminal
 
+from ..formats.garbage import no_collection
 from . import viewing
 
 
@@ -17,14 +18,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     viewing.add_table_options(parser)
 
 
-@viewing.no_collection()
+@no_collection()
 def execute(args: argparse.Namespace) -> int:
     asked = viewing.query_of(args)
     tree = viewing.read(args.files)
     if args.diff_profile is None:
         sheet = kernels.top(tree, asked, args.callers)
     else:
-        sheet = compare.diff(viewing.read([args.diff_profile]), tree, asked, kernels.by_kernel)
-    look = viewing.look_of(args)
+        sheet = compare.diff(viewing.read(args.diff_profile), tree, asked, kernels.by_kernel)
+    look = terminal.Look(args.all, args.format)
     viewing.emit(sheet, args, lambda screen: terminal.render(sheet, screen, asked, look))
     return 0

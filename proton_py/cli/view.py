@@ -5,12 +5,13 @@ from __future__ import annotations
 import argparse
 import sys
 
-from proton_viewer import compare, query, terminal
+from proton_viewer import compare, metric_list, query, terminal
 from proton_viewer.sheet import Sheet
 from proton_viewer.text import Screen
 
 from ..errors import UsageError
 from ..formats import nvbench
+from ..formats.garbage import no_collection
 from . import viewing
 
 
@@ -26,7 +27,7 @@ def add_tree_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--print-sorted", action="store_true", help="also list all rows by the first metric")
 
 
-@viewing.no_collection()
+@no_collection()
 def execute(args: argparse.Namespace) -> int:
     if holds_results(args):
         from . import results
@@ -47,12 +48,12 @@ def show(args: argparse.Namespace) -> Sheet | None:
     asked = viewing.query_of(args)
     tree = viewing.read(args.files)
     if args.list:
-        print(terminal.metric_list(tree, Screen.of(sys.stdout), args.json))
+        print(metric_list.render(tree, Screen.of(sys.stdout), args.json))
         return None
     if args.diff_profile is None:
         sheet = query.view(tree, asked)
     else:
-        sheet = compare.diff(viewing.read([args.diff_profile]), tree, asked)
-    look = viewing.look_of(args)._replace(also_sorted=args.print_sorted)
+        sheet = compare.diff(viewing.read(args.diff_profile), tree, asked)
+    look = terminal.Look(args.all, args.format, args.print_sorted)
     viewing.emit(sheet, args, lambda screen: terminal.render(sheet, screen, asked, look))
     return sheet

@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
-import gc
-import io
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
-from proton_viewer import facts, records
-from proton_viewer.api import title_of
+from proton_viewer import records
+from proton_viewer.inputs import tree_of
 from proton_viewer.names import FRAME_FORMATS
+from proton_viewer.peaks import parse_peaks
 from proton_viewer.query import Query
-from proton_viewer.roofline import parse_peaks
 from proton_viewer.sheet import Sheet
-from proton_viewer.terminal import Look
 from proton_viewer.text import Screen
 from proton_viewer.tree import Tree
 
 from ..errors import say
-from ..merging import load_or_merge
+from . import writing
 
 
 def add_files(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +38,7 @@ def add_source_folders(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--source-dir", metavar="DIR", action="append", default=[], help=help)
 
 
-def add_output(parser: argparse.ArgumentParser) -> None:
+def add_output_forms(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--all", action="store_true", help="fold no row, and keep the profiler's own work")
     group = parser.add_mutually_exclusive_group()
     group.add_argument("--json", action="store_true", help="print every row as JSON")
@@ -58,7 +53,7 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
     add("-d", "--depth", metavar="N", type=int, help="show N levels")
     add("-f", "--format", choices=FRAME_FORMATS, help="how frames are named; `full` shortens no name")
     add_peaks(parser)
-    add_output(parser)
+    add_output_forms(parser)
 
 
 def query_of(args: argparse.Namespace) -> Query:
@@ -77,37 +72,20 @@ def query_of(args: argparse.Namespace) -> Query:
     return query
 
 
-@contextlib.contextmanager
-def no_collection() -> Iterator[None]:
-    """A large tree has millions of objects and no cycle; Python would search them for one again and again."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
-def read(files: Sequence[str]) -> Tree:
-    return Tree(load_or_merge(files, jobs=None))
-
-
-def look_of(args: argparse.Namespace) -> Look:
-    return Look(title_of(args.files), title_of(args.diff_profile), args.all, args.format)
+def read(files: str | Sequence[str]) -> Tree:
+    return tree_of(files, jobs=None)
 
 
 def emit(sheet: Sheet, args: argparse.Namespace, as_text: Callable[[Screen], str]) -> None:
     for warning in sheet.warnings:
         say(warning)
-    flat = getattr(args, "print_sorted", False)
-    if args.json:
-        records.write_json(sheet, sys.stdout, flat)
-    elif args.csv:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
-        for problem in facts.problems(sheet.tree):  # a CSV file has no place for them
-            say(problem)
-        records.write_csv(sheet, sys.stdout, flat)
-    else:
-        print(as_text(Screen.of(sys.stdout)))
+    if args.csv:
+        if sheet.base:
+            writing.say_problems(sheet.base, "base: ")
+        writing.say_problems(sheet.tree, "new: " if sheet.base else "")
+    with writing.printing() as file:
+        if args.json or args.csv:
+            write = records.write_json if args.json else records.write_csv
+            write(sheet, file, flat=getattr(args, "print_sorted", False))
+        else:
+            print(as_text(Screen.of(file)), file=file)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ..errors import UsageError
 from ..model import Profile
-from . import hatchet, hatchet_msgpack
+from . import hatchet, hatchet_msgpack, output
 from .atomic import replacing
 
 __all__ = ["READERS", "WRITERS", "format_of", "hatchet", "hatchet_msgpack", "load", "module", "replacing", "save"]
@@ -74,5 +74,5 @@ def save(profile: Profile, path: str | os.PathLike[str], format: str | None = No
         format = format_of(path)
     if format not in WRITERS:
         raise UsageError(f"unknown format {format!r}; choose from {', '.join(WRITERS)}")
-    with replacing(path) as file:
+    with output.opened(path, format) as file:
         module(format).write(profile, file)

@@ -15,7 +15,7 @@ _LARGEST_FACT = 1e30
 _NULL = type(None)
 NUMBERS = frozenset({int, float, _NULL})
 _ANY_VALUE = NUMBERS | {str, list}
-_BUILT_IN_TYPES = dict.fromkeys(BUILT_IN_RULES, NUMBERS) | {
+BUILT_IN_TYPES = dict.fromkeys(BUILT_IN_RULES, NUMBERS) | {
     **dict.fromkeys((DEVICE_ID, DEVICE_TYPE), frozenset({str, _NULL})),
     **dict.fromkeys(("grid", "block"), frozenset({list, _NULL})),
 }
@@ -70,7 +70,7 @@ def check_columns(
         rule = rules[metric]
         summed = rule in (Rule.INCLUSIVE, Rule.EXCLUSIVE)
         allowed = _ANY_VALUE if rule is Rule.PROPERTY else NUMBERS | {list} if summed else NUMBERS
-        allowed = _BUILT_IN_TYPES.get(metric, allowed)
+        allowed = BUILT_IN_TYPES.get(metric, allowed)
         if found <= allowed and list not in found:
             if not found & {int, float}:
                 continue

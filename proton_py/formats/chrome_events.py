@@ -14,8 +14,8 @@ from .timeline import (
     CORRELATION,
     END,
     START,
+    Numbering,
     Shape,
-    Table,
     Timeline,
 )
 from .timeline_tree import timed_rows
@@ -48,7 +48,7 @@ def events_of(timeline: Timeline) -> Iterator[str]:
         head = f'"ph":"{phase}","cat":"ac2g","name":"launch","bp":"e","id":{correlation}'
         return f'{{{head},{track},"ts":{microseconds(start - origin)}}}'
 
-    processes, threads = Table(), []
+    processes, threads = Numbering(), []
     for tid, thread in enumerate(timeline.threads, 1):
         if thread.pid not in processes:
             yield metadata("process", f"process {thread.pid}", processes[thread.pid] + 1)

@@ -8,13 +8,18 @@ from typing import BinaryIO
 from ..model import Profile
 from . import weights
 
+_DECIMALS = 12
+
 
 def write(profile: Profile, file: BinaryIO, metric: str | None = None) -> None:
     _, column = next(weights.columns(profile, metric))
-    whole = [round(weight) for weight in column]
+    digits = None if weights.survives_rounding(column) else _DECIMALS
+    column = [round(weight, digits) for weight in column]
     frames = list(map(functools.cache(_frame), profile._names))
-    for path in weights.stacks(profile, whole):
-        file.write(b"%s %d\n" % (b";".join([frames[index] for index in path]), whole[path[-1]]))
+    for path in weights.stacks(profile, column):
+        weight = column[path[-1]]
+        count = (b"%.*f" % (digits, weight)).rstrip(b"0").rstrip(b".") if digits else b"%d" % weight
+        file.write(b"%s %s\n" % (b";".join([frames[index] for index in path]), count))
 
 
 def _frame(name: str) -> bytes:

@@ -29,6 +29,7 @@ from .timeline import (
     Timeline,
     in_blocks,
 )
+from .triton_tree import is_frame
 
 # A float holds microseconds to the nanosecond only below 2^43.
 _PAST_FLOATS = re.compile(r'"ts": *(?:\d{14,}|[89]\d{12})\.')
@@ -216,7 +217,7 @@ class _Events:
         timeline.run["source"] = "Triton's Proton"
         timeline.rules.records_launches, timeline.rules.starts_at_zero = False, True
         names = stack[stack[:1] == [ROOT] : -1]
-        callers = tuple(self._frame(name, "function" if re.search(r":\d+@", name) else "scope") for name in names)
+        callers = tuple(self._frame(name, "function" if is_frame(_text(name)) else "scope") for name in names)
         return timeline.frames[Frame(demangle(_text(event["name"])), "kernel", callers)]
 
     def _copy(self, event: Event, start: int, end: int) -> None:

@@ -15,7 +15,7 @@ from ..model import Profile
 from ..rules import DEVICE_ID, unit_of, without_unit
 from . import weights
 
-_UNITS = {"ns": "nanoseconds", "us": "microseconds", "ms": "milliseconds", "s": "seconds", "B": "bytes", "": "count"}
+_MILLIONTHS = {"": "millionths", "ms": "nanoseconds", "s": "microseconds"}
 # The fields of the message Profile.
 _SAMPLE_TYPE, _SAMPLE, _MAPPING, _LOCATION, _FUNCTION, _STRING_TABLE = range(1, 7)
 _DURATION_NANOS, _COMMENT, _DEFAULT_SAMPLE_TYPE = 10, 13, 14
@@ -38,9 +38,12 @@ def _fields(profile: Profile, metric: str | None) -> Iterator[bytes]:
     columns: dict[str, list[int]] = {}
     for name, column in weights.columns(profile, metric):
         label = name if without_unit(name) in columns else without_unit(name)
+        unit = weights.UNITS.get(unit_of(name), unit_of(name) or "count")
+        if not weights.survives_rounding(column):
+            column, unit = [weight * 1e6 for weight in column], _MILLIONTHS.get(unit_of(name), "micro" + unit)
         if sum(column) < 2**63:
             columns[label] = [round(weight) for weight in column]
-            yield _message(_SAMPLE_TYPE, string(label), string(_UNITS.get(unit_of(name), unit_of(name))))
+            yield _message(_SAMPLE_TYPE, string(label), string(unit))
         elif not columns:
             raise UsageError(f"the metric {name!r} is too large for pprof's 64 bits; choose another, or speedscope")
 

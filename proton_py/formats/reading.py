@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import gc
 import os
 import re
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING
 from ..errors import ProfileError
 from ..model import Profile
 from . import READERS, limits, module
+from .garbage import no_collection
 from .progress import Progress
 from .source import Source
 
@@ -48,10 +48,9 @@ def _read(path: str, progress: Progress) -> Profile | Timeline:
 
 @contextlib.contextmanager
 def _reading(path: str) -> Iterator[Progress]:
-    progress, collecting = Progress(), gc.isenabled()
-    gc.disable()  # parsing makes millions of containers and no cycles; the collector would take half of the time
     try:
-        yield progress
+        with no_collection(), contextlib.closing(Progress()) as progress:
+            yield progress
     except FileNotFoundError as error:
         if error.filename != path:
             raise
@@ -60,10 +59,6 @@ def _reading(path: str) -> Iterator[Progress]:
         raise ProfileError(f"cannot read {path}: {error}") from error
     except MemoryError:
         raise ProfileError(f"cannot read {path}: {limits.OUT_OF_MEMORY}") from None
-    finally:
-        progress.close()
-        if collecting:
-            gc.enable()
 
 
 def _advice_on_missing(path: str) -> str:

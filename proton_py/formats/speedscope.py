@@ -11,7 +11,6 @@ from ..rules import unit_of, without_unit
 from . import weights
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
-_UNITS = {"ns": "nanoseconds", "us": "microseconds", "ms": "milliseconds", "s": "seconds", "B": "bytes"}
 _encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
 
 
@@ -24,7 +23,7 @@ def write(profile: Profile, file: BinaryIO, metric: str | None = None) -> None:
     file.write(_encode(head | {"shared": {"frames": [_frame(*key) for key in numbers]}})[:-1].encode())
     file.write(b',"profiles":[')
     for position, (name, column) in enumerate(chain([first], columns)):
-        unit = _UNITS.get(unit_of(name), "none")
+        unit = weights.UNITS.get(unit_of(name), "none")
         facts = {"type": "sampled", "name": name if unit == "none" else without_unit(name), "unit": unit}
         drawn = [weight for weight in column if weight]
         sums = {"startValue": 0, "endValue": sum(drawn), "weights": drawn}

@@ -39,7 +39,7 @@ class Thread(NamedTuple):
     tid: int | str
 
 
-class Table(dict[Any, int]):
+class Numbering(dict[Any, int]):
     """Numbers its keys from 0, in the order in which they are first looked up."""
 
     def __missing__(self, key: Hashable) -> int:
@@ -64,11 +64,11 @@ class Timeline:
 
     def __init__(self, source: str, device_type: str) -> None:
         self.host, self.work = array("q"), array("q")
-        self.frames = Table()  # of Frame
-        self.threads = Table()  # of Thread
-        self.device_ids = Table()  # of str
-        self.streams = Table()  # of the tool's names or numbers
-        self.shapes = Table({Shape(): 0})
+        self.frames = Numbering()  # of Frame
+        self.threads = Numbering()  # of Thread
+        self.device_ids = Numbering()  # of str
+        self.streams = Numbering()  # of the tool's names or numbers
+        self.shapes = Numbering({Shape(): 0})
         self.thread_names: dict[Thread, str] = {}
         self.device_type = device_type
         self.device_facts: dict[str, dict[str, Any]] = {}
@@ -76,7 +76,7 @@ class Timeline:
         self.notes: list[str] = []
         self.losses: Counter[str] = Counter()
         self.rules = Rules()
-        self._processes = Table()
+        self._processes = Numbering()
 
     def frame(self, name: str, kind: str) -> int:
         return self.frames[Frame(name, kind)]

@@ -29,6 +29,7 @@ _HATCHET_ID = "_hatchet_nid"
 _CYCLES = ("cycles", "normalized_cycles")
 _DEVICE_TYPES = {"0": "HIP", "1": "CUDA"}  # instrumented profiles hold the number of Proton's enum
 _FRAME = re.compile(r":\d+@[^@]*$|@[^@:]+:\d+$")  # `file:line@function`, and 2024's `file@function:line`
+_IN_A_FILE = re.compile(r"^[/<]|\.\w+[:@]")  # what tells a frame from a scope such as `layer:3@gpu`
 _RATE_INPUT = re.compile(r"bytes|flops\d*")
 
 
@@ -46,6 +47,10 @@ def adopt(
     kinds = _kinds(parents, names, own)
     _demangle_kernels(parents, names, kinds)
     return kinds, {TIME: Rule.INCLUSIVE, COUNT: Rule.INCLUSIVE} | rules
+
+
+def is_frame(name: str) -> bool:
+    return "@" in name and bool(_FRAME.search(name) and _IN_A_FILE.search(name))
 
 
 def _drop_hatchets_columns(own: list[dict[str, Any]], types: dict[str, set[type]]) -> None:
@@ -125,10 +130,12 @@ def _kinds(parents: Sequence[int], names: Sequence[str], own: Sequence[dict[str,
         values, parent = own[index], parents[index]
         if COUNT in values or TIME in values:
             kinds[index] = "kernel"
-        elif "@" in names[index] and _FRAME.search(names[index]):
-            kinds[index] = "line" if NUM_SAMPLES in values else "function"
-            if NUM_SAMPLES in values and parent and kinds[parent] == "scope":
+        elif NUM_SAMPLES in values and _FRAME.search(names[index]):
+            kinds[index] = "line"
+            if parent and kinds[parent] == "scope":
                 kinds[parent] = "kernel"  # while it samples, Proton does not time kernels
+        elif is_frame(names[index]):
+            kinds[index] = "function"
         elif NUM_SAMPLES in values:
             kinds[index] = "line" if kinds[parent] == "kernel" else "kernel"
         elif _CYCLES[1] in values and parent and _CYCLES[1] not in own[parent] and kinds[parents[parent]] != "kernel":

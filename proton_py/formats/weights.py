@@ -11,6 +11,10 @@ from ..errors import UsageError
 from ..model import Profile
 from ..rules import CPU_TIME, NUM_SAMPLES, TIME, Number, Rule, without_unit
 
+UNITS = {"ns": "nanoseconds", "us": "microseconds", "ms": "milliseconds", "s": "seconds", "B": "bytes"}
+"""As speedscope and pprof spell them."""
+
+_ROUNDING = 1e-4  # the share of a total that whole numbers may miss it by
 _PREFERRED = (TIME, NUM_SAMPLES, "cycles", CPU_TIME)
 _PLACE = re.compile(r"(.*):(\d{1,9})@(.*)", re.DOTALL)
 
@@ -61,6 +65,11 @@ def _column(profile: Profile, metric: str) -> list[Number] | None:
             if index:
                 below[profile._parents[index]] += whole
     return column
+
+
+def survives_rounding(column: Sequence[Number]) -> bool:
+    """Not so for small fractions, such as joules."""
+    return sum(abs(weight - round(weight)) for weight in column if type(weight) is float) <= _ROUNDING * sum(column)
 
 
 def stacks(profile: Profile, column: Sequence[object]) -> Iterator[list[int]]:

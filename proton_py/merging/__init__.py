@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from typing import TypeAlias
 
 from ..errors import ProfileError, UsageError
 from ..model import Profile
-from .folders import files_in
+from .folders import files_in, name_of
 
-__all__ = ["files_in", "load_or_merge", "merge"]
+__all__ = ["Sources", "each_of", "files_of", "load_or_merge", "merge"]
 
 Source: TypeAlias = Profile | str | os.PathLike[str]
+Sources: TypeAlias = Source | Iterable[Source]
 
 _FILES_PER_WORKER = 16  # fewer do not pay for a process and for merging its result
 _MOST_WORKERS = 8  # each takes about 25 MiB
 
 
-def merge(sources: Source | Iterable[Source], *, jobs: int | None = 1) -> Profile:
+def merge(sources: Sources, *, jobs: int | None = 1) -> Profile:
     """One profile of several: sums by path, with each node's spread over the ranks.
 
     A source is a Profile, a file or a folder. `jobs` is the number of processes to fork, or None for one on each
@@ -26,44 +29,54 @@ def merge(sources: Source | Iterable[Source], *, jobs: int | None = 1) -> Profil
     """
     if jobs is not None and (type(jobs) is not int or jobs < 1):
         raise UsageError(f"the number of jobs is {jobs!r}; give a whole number from 1")
-    found = (each for source in _several(sources) for each in _expanded(source))
-    if jobs == 1:
-        return _merged(found)
-    listed = list(found)
+    if jobs == 1 and isinstance(sources, Iterator):  # it may make its profiles one at a time, to save memory
+        return _merged(_expanded(sources), ())
+    listed = list(_expanded(sources))
+    names = Counter(name_of(source) for source in listed if isinstance(source, str))
+    ambiguous = {name for name, count in names.items() if count > 1}
     workers = min(jobs or min(len(os.sched_getaffinity(0)), _MOST_WORKERS), len(listed) // _FILES_PER_WORKER)
-    return _merged(listed) if workers < 2 else _merged_by(workers, listed)
+    return _merged(listed, ambiguous) if workers < 2 else _merged_by(workers, listed, ambiguous)
 
 
-def load_or_merge(sources: Source | Iterable[Source], *, jobs: int | None = 1) -> Profile:
+def load_or_merge(sources: Sources, *, jobs: int | None = 1) -> Profile:
     """As `merge`, but a single profile stays as it is."""
-    found = [each for source in _several(sources) for each in _expanded(source)]
+    found = list(_expanded(sources))
     if len(found) != 1:
         return merge(found, jobs=jobs)
     return found[0] if isinstance(found[0], Profile) else Profile.load(found[0])
 
 
-def _several(sources: Source | Iterable[Source]) -> Iterable[Source]:
+def each_of(sources: Sources) -> Iterable[Source]:
     return sources if isinstance(sources, Iterable) and not isinstance(sources, str | bytes) else [sources]
 
 
-def _expanded(source: object) -> Sequence[Profile | str]:
-    if isinstance(source, Profile):
-        return [source]
-    if not isinstance(source, str | os.PathLike):
-        raise UsageError(f"expected a Profile or a path, not {type(source).__name__}; a recording's is `run.result`")
-    return files_in(os.fspath(source))
+def files_of(sources: Sources) -> list[str]:
+    return [source for source in _expanded(sources) if isinstance(source, str)]
 
 
-def _merged(sources: Iterable[Profile | str]) -> Profile:
+def _expanded(sources: Sources) -> Iterator[Profile | str]:
+    """With each folder's files in its place."""
+    for source in each_of(sources):
+        if isinstance(source, Profile):
+            yield source
+        elif isinstance(source, str | os.PathLike):
+            yield from files_in(os.fspath(source))
+        else:
+            raise UsageError(
+                f"expected a Profile or a path, not {type(source).__name__}; a recording's is `run.result`"
+            )
+
+
+def _merged(sources: Iterable[Profile | str], ambiguous: Collection[str]) -> Profile:
     from .merger import Merger
 
-    merger = Merger()
+    merger = Merger(ambiguous)
     for source in sources:
         merger.add(source)
     return merger.result()
 
 
-def _merged_by(workers: int, sources: list[Profile | str]) -> Profile:
+def _merged_by(workers: int, sources: list[Profile | str], ambiguous: Collection[str]) -> Profile:
     import multiprocessing
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
@@ -73,7 +86,7 @@ def _merged_by(workers: int, sources: list[Profile | str]) -> Profile:
     parts = [sources[len(sources) * part // workers : len(sources) * (part + 1) // workers] for part in range(workers)]
     try:
         with ProcessPoolExecutor(workers - 1, multiprocessing.get_context("fork")) as pool:
-            others = pool.map(_merged, parts[1:])
-            return _merged(each for results in (parts[0], others) for each in results)
+            others = pool.map(partial(_merged, ambiguous=ambiguous), parts[1:])
+            return _merged((each for results in (parts[0], others) for each in results), ambiguous)
     except BrokenProcessPool:
         raise ProfileError("a worker was killed while merging, most likely for memory; try `merge --jobs 1`") from None

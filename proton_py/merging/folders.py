@@ -30,6 +30,10 @@ def files_in(path: str) -> list[str]:
     raise ProfileError(f"the folder {path} has no profile in it; name the folder of the .hatchet files, or the files")
 
 
+def name_of(path: str) -> str:
+    return os.path.basename(os.path.normpath(path))
+
+
 def natural(text: str) -> list[str | int]:
     """A key that sorts the numbers in a text by their value."""
     return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]{1,18})", text))]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import gc
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from ..errors import ProfileError, UsageError
+from ..formats.garbage import no_collection
 from ..model import Profile
 from ..rules import DEVICE_ID, DEVICE_TYPE
 from .devices import HOST, Device, Pools
@@ -20,19 +21,14 @@ from .values import Values
 
 
 class Merger:
-    def __init__(self) -> None:
+    def __init__(self, ambiguous: Collection[str]) -> None:
+        """`ambiguous` are the names that several of the files are known to have."""
         self._nodes, self._values, self._spread = Nodes(), Values(), Spread()
-        self._pools, self._runs = Pools(), Runs()
+        self._pools, self._runs = Pools(), Runs(ambiguous)
 
     def add(self, source: Profile | str) -> None:
-        path, collecting = None if isinstance(source, Profile) else source, gc.isenabled()
-        gc.disable()  # a parsed file has no cycles, and searching it for one would take as long as parsing it
-        try:
-            with np.errstate(all="ignore"):  # a sum that is not finite becomes unknown
-                self._add(table_of(source), path)
-        finally:
-            if collecting:
-                gc.enable()
+        with no_collection(), np.errstate(all="ignore"):  # a sum that is not finite becomes unknown
+            self._add(table_of(source), None if isinstance(source, Profile) else source)
 
     def _add(self, table: Table, path: str | None) -> None:
         try:

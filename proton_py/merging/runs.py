@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from ..formats import checks
 from ..model import Profile
 from . import ranks
 from .devices import Device, common
+from .folders import name_of
 from .ranks import PROCESSES, Label, label_of
 
 _SHARED = ("command", "backend")
 
 
 class Runs:
-    def __init__(self) -> None:
+    def __init__(self, ambiguous: Collection[str]) -> None:
+        self._taken = set(ambiguous)
         self.processes: list[dict[str, Any]] = []
         self.losses: Counter[str] = Counter()
         self._shared: dict[str, Any] | None = None
@@ -32,8 +33,9 @@ class Runs:
                 device["pool"] = pools.get((device["type"], device["pool"]), device["pool"])
         else:
             record = {key: run[key] for key, types in checks.PROCESS_TYPES.items() if type(run.get(key)) in types}
-            if path:
-                record["file"] = os.path.basename(os.path.normpath(path))
+            if path:  # a process with no rank goes by this name, so it must be its own
+                record["file"] = path if name_of(path) in self._taken and "rank" not in record else name_of(path)
+                self._taken.add(name_of(path))
             record["devices"] = [
                 {"type": kind, "id": index, "pool": pool}
                 | ({"busy_ns": head._busy_ns[kind][index]} if index in head._busy_ns.get(kind, ()) else {})

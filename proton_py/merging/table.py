@@ -19,20 +19,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..formats import hatchet, limits
+from ..formats import checks, hatchet, limits
 from ..model import Profile
-from ..rules import BUILT_IN_RULES, DEVICE_ID, DEVICE_TYPE, Rule
+from ..rules import Rule
 
 Array: TypeAlias = "np.ndarray[Any, Any]"
 
 _TREE = re.compile(rb'\s*\[\s*\{\s*"(frame|metrics|children|proton_py)"')
 _KINDS = frozenset({"scope", "function", "op", "kernel", "memcpy", "memset", "line"})
 _NUMBERS = frozenset({int, float})
-_TYPES: dict[str, frozenset[type]] = {
-    **dict.fromkeys(BUILT_IN_RULES, _NUMBERS),
-    **dict.fromkeys((DEVICE_ID, DEVICE_TYPE), frozenset({str})),
-    **dict.fromkeys(("grid", "block"), frozenset({list})),
-}
+_TYPES = {name: types - {type(None)} for name, types in checks.BUILT_IN_TYPES.items()}
 
 
 class Column(NamedTuple):

@@ -208,3 +208,21 @@ def test_bad_usage_writes_nothing(tmp_path, monkeypatch, capsys, options, messag
     assert main(["convert", "input", *options.split()]) == 2
     assert re.fullmatch(f"proton-py: .*{message}.*\n", capsys.readouterr().err)
     assert (os.listdir(), Path("input").read_bytes()) == (["input"], before)
+
+
+def test_small_fractions_are_not_rounded_away(convert):
+    tree = samples.triton(node("a", {"heat (J)": 0.25}), node("b", {"heat (J)": 1.5}), node("c", {"heat (J)": 2e-7}))
+    assert convert(tree, "out.folded", "-m", "heat").read_text() == "a 0.25\nb 1.5\nc 0.0000002\n"
+    data = gzip.decompress(convert(tree, "out.pprof", "-m", "heat").read_bytes())
+    assert b"microJ" in data and b"\x12\x03\x90\xa1\x0f" in data  # the values of a sample: 250,000
+
+
+def test_what_a_profile_lacks_is_said_since_an_export_cannot_show_it(convert, capsys):
+    convert(samples.kineto([samples.span("kernel", "k", 10, 2), samples.span("kernel", "k", 20, -1)]), "out.folded")
+    assert "1 untimed record" in capsys.readouterr().err
+
+
+def test_save_packs_a_name_that_ends_in_gz(convert, tmp_path):
+    plain = convert(TREE, "out.hatchet")
+    proton_py.load(plain).save(tmp_path / "saved.hatchet.gz")
+    assert gzip.decompress((tmp_path / "saved.hatchet.gz").read_bytes()) == plain.read_bytes()

@@ -82,3 +82,10 @@ def test_the_totals_that_hatchet_adds_are_not_summed_again(load):
     inner = node("b", {"_hatchet_nid": 2, "flops": 3, "flops (inc)": 3})
     profile = load(node("a", {"_hatchet_nid": 1, "flops": 2, "flops (inc)": 5}, inner))
     assert (list(profile.rules), profile.total("flops")) == (["time (ns)", "count", "flops"], 5)
+
+
+def test_a_scope_is_no_frame_for_having_a_colon_and_an_at_sign(load):
+    scopes = ["encoder/layer:3@gpu", "me@host:22"]
+    frames = ["/env/bin/pytest:8@<module>", "<string>:1@f", "src/a.py:3@main", "a.py@main:3"]
+    profile = load(*(node(name, {}, timed("k", 1)) for name in scopes + frames))
+    assert [node.kind for node in profile.root.children] == ["scope"] * 2 + ["function"] * 4

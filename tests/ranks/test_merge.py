@@ -108,6 +108,23 @@ def test_a_file_with_no_rank_goes_by_its_name(tmp_path):
     assert merged.run["complete"]
 
 
+@pytest.mark.parametrize("given", [list, iter])
+def test_files_of_one_name_and_no_rank_stay_apart(tmp_path, given):
+    paths = [tmp_path / host / "proton.hatchet" for host in "ab"]
+    for path, kernels in zip(paths, ([kernel("k", 1), kernel("rare", 1)], [kernel("k", 2)]), strict=True):
+        path.parent.mkdir()
+        profile(*kernels).save(path)
+    merged = merge(given(paths))
+    assert spread(merged, "k")["spread"][TIME]["slowest"] == str(paths[1])
+    assert spread(merged, "rare")["missing"] == [str(paths[1])]
+
+
+def test_the_command_points_out_a_recording_that_is_given_twice(tmp_path, command):
+    (path,) = saved(tmp_path, [rank(0, kernel("k", 1), run={"pid": 7}, losses={"dropped_records": 2})])
+    err = command("merge", path, path, "-o", tmp_path / "all.hatchet")[2]
+    assert "counted twice: 1 file" in err and "4 dropped records" in err
+
+
 def test_twins_in_another_profilers_file_lose_nothing(tmp_path):
     def node(name, time, *children):
         return {"frame": {"name": name}, "metrics": {TIME: time}, "children": children}

@@ -5,12 +5,13 @@ import json
 import os
 import re
 import sys
+from fractions import Fraction
 
 import pytest
 
 import proton_py
 import proton_viewer
-from viewer.trees import HOSTILE, kernel, profile, thousand, training
+from viewer.trees import HOSTILE, SOURCE, kernel, profile, thousand, training
 
 
 def test_the_public_names():
@@ -63,10 +64,27 @@ def test_mistakes_raise():
         proton_viewer.view(None)
     with pytest.raises(proton_py.ProtonError, match="positive rate"):
         proton_viewer.findings(thousand(), peaks={"bytes": "fast"})
-    with pytest.raises(TypeError, match="unknown option 'exlude'"):
+    with pytest.raises(TypeError, match="unexpected keyword argument 'exlude'"):
         proton_viewer.top(thousand(), exlude="a")
+    with pytest.raises(proton_py.ProtonError, match="give a dict"):
+        proton_viewer.view(thousand(), peaks="bytes=2T")
     with pytest.raises(TypeError, match="include takes a str"):
         proton_viewer.view(thousand(), include=re.compile("gemm"))
+
+
+def test_arguments_may_be_of_the_types_that_scripts_have(saved, tmp_path):
+    paths = [saved(training()), saved(training())]
+    assert str(proton_viewer.view(sorted(tmp_path.glob("*.hatchet")))) == str(proton_viewer.view(iter(paths)))
+    (tmp_path / "softmax.cu").write_text(SOURCE)
+    for folder in (tmp_path, str(tmp_path)):
+        assert "fmaxf" in str(proton_viewer.source(paths[0], source_dirs=folder))
+    table = proton_viewer.view(profile(kernel("k", 10**9, bytes=1)), "util", peaks={"bytes": Fraction(4)})
+    assert table.rows[1].metrics == {"util": 0.25}
+
+
+def test_a_report_of_a_part_has_no_findings_on_the_whole(ask):
+    assert "is idle for" in ask("report", training(), "-o", "-").out
+    assert '"findings":[]' in ask("report", training(), "-i", "mlp", "-o", "-").out
 
 
 def test_options_that_would_do_nothing_are_refused(ask, tmp_path):
@@ -77,7 +95,9 @@ def test_options_that_would_do_nothing_are_refused(ask, tmp_path):
 def test_the_report_never_replaces_its_input(ask, saved, tmp_path):
     path = saved(thousand())
     assert "would replace" in ask("report", path, "-o", path).refusal
-    assert "No such file" in ask("report", path, "-o", tmp_path / "none/out.html").refusal
+    assert "there is no folder" in ask("report", path, "-o", tmp_path / "none/out.html").refusal
+    with pytest.raises(proton_py.ProtonError, match="would replace"):
+        proton_viewer.report(thousand(), path, base=tmp_path)
     assert proton_py.load(path).total() == 1000
 
 

@@ -88,3 +88,26 @@ def test_the_gate_never_passes_for_want_of_data(ask):
     assert "not a percentage" in ask("diff", thousand(), thousand(), "--fail-above", "nan").refusal
     partial = profile(kernel("k", 1), losses={"dropped_records": 9})
     assert "its total is too low" in ask("diff", thousand(), partial, "--fail-above", "5").err
+
+
+def test_an_unfinished_run_does_not_pass_for_a_quick_one(ask):
+    cut_short = profile(kernel("k", 500), run={"complete": False})
+    outcome = ask("diff", thousand(), cut_short, "--fail-above", "5")
+    assert outcome.status == 1 and "the new profile is incomplete" in outcome.err
+    assert ask("diff", cut_short, cut_short, "--fail-above", "5").status == 0
+    assert "the base is incomplete" in ask("diff", cut_short, thousand(), "--fail-above", "5").err
+
+
+def test_a_csv_diff_tells_the_trouble_of_both_sides(ask):
+    base = profile(kernel("k", 1), losses={"dropped_records": 9})
+    new = profile(kernel("k", 1), run={"notes": ["graphs were timed whole"]})
+    assert ask("diff", base, new, "--csv").err.splitlines() == [
+        "proton-py: base: losses: 9 dropped records",
+        "proton-py: new: note: graphs were timed whole",
+    ]
+
+
+def test_runs_of_different_lengths_are_pointed_out(ask):
+    short, long = (profile(kernel("k", steps), run={"steps": steps}) for steps in (10, 20))
+    assert "The totals are of 10 and 20 steps" in ask("diff", short, long).out
+    assert "The totals" not in ask("diff", short, long, "-m", "time/step").out + ask("diff", long, long).out

@@ -124,3 +124,11 @@ def test_files_from_different_devices_keep_their_own_peaks(ask):
     expected = {"0": 1e14 / H100_FLOPS16, "1": 1e14 / A100_FLOPS16}
     assert {row["device"]: row["metrics"]["util"] for row in rows} == pytest.approx(expected)
     assert ask("view", files[0], files[0], "-m", "util", "--json").column("util")["k"] > 0
+
+
+def test_an_exclusion_says_that_host_time_stays_in_the_scopes_above(ask):
+    tree = profile(scope("outer", scope("inner", scope("op", cpu_time=40)), kernel("k", 5), cpu_time=100))
+    outcome = ask("view", tree, "-e", "inner", "-m", "cpu_time/ns")
+    assert outcome.line("outer").split()[0] == "100"
+    assert "but for the cpu_time of the scopes above it" in " ".join(outcome.out.split())
+    assert "cpu_time" not in ask("view", tree, "-e", "k").out

@@ -25,6 +25,7 @@ def test_a_scope_with_a_metric_and_only_empty_children_stays(ask):
         "gemm": 0,
     }
     assert ask("view", tree, "-m", "tokens").line(" io").split()[0] == "7"
+    assert ask("view", tree, "-m", "time,tokens", "-e", "empty").line(" io").split()[:2] == ["0", "7"]
 
 
 def test_host_time_holds_its_children_and_averages_by_calls(ask):
@@ -115,3 +116,26 @@ def test_every_listed_metric_can_be_asked_for(ask):
     listed = [line.split()[0] for line in ask("view", tree, "-l").out.splitlines() if line.startswith("  ")]
     assert {"time", "note", "tflop16/s", "gbyte/s", "util", "avg_cpu_time/us"} <= set(listed)
     assert list(ask("view", tree, "-m", ",".join(listed), "--json").rows["s"]["metrics"]) == listed
+
+
+@pytest.mark.parametrize("name", ["avg_time", "avg_time (ns)", "self_time", "time/step", "slowest_rank", "util", " x"])
+@pytest.mark.parametrize("leaf", [kernel, host_scope])
+def test_a_users_metric_never_takes_the_place_of_a_default_column(ask, tmp_path, name, leaf):
+    def ranks(**metrics):
+        return [profile(leaf("k", 6, calls=1, metrics=metrics), run={"rank": n, "steps": 2}) for n in range(2)]
+
+    own = ranks(**{name: 100})
+    for command in ("view", "top"):
+        assert ask(command, *own, "--json").rows == ask(command, *ranks(), "--json").rows
+    assert ask("view", own[0], "-m", name, "--json").column(name)["k"] == 100
+    assert ask("report", own[0], "--base", own[1], "-o", tmp_path / "out.html").status == 0
+
+
+def test_a_profile_with_no_time_shows_its_own_metric_whatever_the_name(ask):
+    tree = profile(scope("a", util=3), scope("b", util=1))
+    assert ask("view", tree, "--json").rows["a"]["metrics"] == {"util": 3, "util/%": 75}
+    assert ask("diff", tree, profile(scope("a", util=5)), "--json").column("util")["a"] == 2
+
+
+def test_a_value_is_divided_by_the_steps_only_once(ask):
+    assert "per step already" in ask("view", profile(kernel("k", 8), run={"steps": 2}), "-m", "time/step/step").refusal

@@ -1,8 +1,12 @@
 """Peaks against the vendors' datasheets, and the rates that rest on them."""
 
+import json
+
 import pytest
 from pytest import approx
 
+from formats import seeds
+from proton_py import Rule
 from proton_py.specs import max_bps, max_flops
 from viewer.trees import A100, A100_FLOPS16, H100, H100_BYTES, H100_FLOPS16, MS, kernel, profile, scope
 
@@ -141,3 +145,52 @@ def test_overflowed_bytes_give_a_warning_and_no_rate(ask):
 @pytest.mark.parametrize("peak", ["fast", "flops16=", "flops16=0", "flops16=-1", "flops16=1e999", "watts=5"])
 def test_a_bad_peak_is_refused(ask, peak):
     assert "peak" in ask("view", profile(), "--peak", peak).refusal
+
+
+@pytest.mark.parametrize("command", ["view", "top", "diff", "report"])
+def test_a_peak_for_a_device_that_is_not_there_is_refused(ask, tmp_path, command):
+    tree = profile(kernel("k", MS, bytes=MS), kernel("k", MS, device="3"))
+    more = {"diff": [tree], "report": ["-o", tmp_path / "out.html"]}.get(command, [])
+    assert (
+        "no device '1' for the peak 1:bytes; choose from 0, 3"
+        in ask(command, tree, *more, "--peak", "1:bytes=2T").refusal
+    )
+
+
+def test_a_peak_for_benchmark_results_needs_their_device(ask, tmp_path):
+    (path := tmp_path / "results.json").write_text(json.dumps(seeds.nvbench()))
+    assert "no device '7' for the peak 7:bytes" in ask("view", path, "--peak", "7:bytes=1T").refusal
+    rows = json.loads(ask("view", path, "--peak", "0:bytes=8G", "-m", "util", "--json").out)["rows"]
+    assert rows[0]["metrics"] == {"util": 0.5}
+
+
+def test_a_peak_may_name_any_device_of_either_profile(ask):
+    base, new = (profile(kernel("k", MS, device=device, bytes=MS)) for device in ("GPU 0", "1"))
+    row = ask("diff", base, new, "-m", "util", "--peak", "GPU 0:BYTES=2G,1:bytes=4G", "--json").rows["k"]
+    assert (row["base"]["util"], row["new"]["util"]) == approx((0.5, 0.25))
+    assert "leave the id out" in ask("view", profile(devices={}), "--peak", "0:bytes=2T").refusal
+
+
+def test_a_scope_may_declare_flops_alone_and_its_copies_take_time_too(ask):
+    tree = profile(
+        scope("plain", kernel("a", MS), flops=1e11),
+        scope("staged", kernel("a", MS), kernel("[memcpy HtoD]", 3 * MS, kind="memcpy", copy_bytes=MS), flops16=1e11),
+    )
+    found = rates(ask, tree, "--peak", "flops=400T", metrics="tflop/s,util,bound")
+    assert found["plain"] == approx([100, 0.25, "compute"])
+    assert found["staged"] == approx([25, 25e12 / H100_FLOPS16, "compute"])
+
+
+@pytest.mark.parametrize(("name", "rule"), [("bytes (MB)", Rule.INCLUSIVE), ("bytes", Rule.PROPERTY)])
+def test_only_a_sum_of_plain_bytes_makes_a_rate(ask, name, rule):
+    tree = profile(kernel("k", MS, count=100, metrics={name: 500}), rules={name: rule})
+    assert "needs the metric 'bytes'" in ask("view", tree, "-m", "gbyte/s").refusal
+    assert list(ask("view", tree, "--json").rows["k"]["metrics"]) == ["time/ns", "time/%", "count"]
+
+
+def test_an_overflow_does_not_hide_in_a_sum(ask):
+    tree = profile(scope("a", kernel("k", MS, bytes=-5)), scope("b", kernel("k", MS, bytes=MS)))
+    outcome = ask("top", tree, "-m", "gbyte/s", "--json")
+    assert outcome.column("gbyte/s") == {"k": None} and "negative" in outcome.err
+    tree = profile(kernel("k", MS, flops=-5, flops16=1), kernel("fine", MS, flops=1e9))
+    assert rates(ask, tree, metrics="tflop/s") == {"ROOT": [None], "k": [None], "fine": approx([1])}

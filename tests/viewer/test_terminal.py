@@ -92,6 +92,11 @@ def test_print_sorted_lists_rows_across_the_tree(ask):
     assert listed.split()[::2] == ["600", "400", "300", "300", "200", "100"]
 
 
+def test_a_sorted_list_for_scripts_keeps_the_rows_that_have_no_value(ask):
+    tree = profile(scope("a", kernel("k", 5)), scope("b", calls=2))
+    assert list(ask("view", tree, "-m", "calls", "--print-sorted", "--json").rows) == ["ROOT", "b", "a", "a/k"]
+
+
 @pytest.mark.parametrize("command", ["view", "top"])
 def test_losses_and_trouble_are_in_every_view(ask, command):
     run = {"complete": False, "incomplete_reason": "a snapshot", "errors": ["CUPTI failed"], "rank": 3, "world_size": 8}
@@ -165,7 +170,8 @@ def test_a_bad_file_is_one_line_in_every_command(ask, tmp_path, content):
     path = tmp_path / "bad.hatchet"
     if content is not None:
         path.write_bytes(content)
-    for words in (("view",), ("top",), ("source",), ("diff", thousand()), ("report", "-o", tmp_path / "out.html")):
+    writing = [(command, "-o", tmp_path / "out.html") for command in ("report", "merge", "convert")]
+    for words in (("view",), ("top",), ("source",), ("diff", thousand()), *writing):
         assert "bad.hatchet" in ask(*words, path).refusal
     assert not (tmp_path / "out.html").exists()
 
@@ -201,6 +207,15 @@ def test_a_closed_pipe_is_no_error(saved, output):
         process.stdout.readline()
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_a_closed_pipe_does_not_pass_a_failed_gate(saved):
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = ["diff", saved(thousand()), saved(wide(3, 3)), "--fail-above", "5"]
+    done = subprocess.run([*COMMAND, *words], stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1) and done.stderr.startswith("proton-py: failed")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """`top` and `source`: sums across call paths."""
 
+import json
+
 import pytest
 
 from viewer.trees import MS, SOURCE, host_scope, kernel, line, profile, scope, thousand, training
@@ -124,3 +126,16 @@ def test_on_the_cpu_a_scopes_calls_add_up_over_its_callers(ask):
     outcome = ask("top", tree, "--callers", "f", "--json")
     assert outcome.column("calls") == {"f": 3, "f/a": 2, "f/b": 1}
     assert outcome.column("avg_time/ns")["f"] == 30
+
+
+def test_source_keeps_kernels_that_shorten_alike_apart(ask):
+    names = [f"void f<{size}>({'float*, ' * 20}int)" for size in ("int", "int ")]
+    out = ask("source", profile(*(kernel(name, 1, line("a.cu:1@f", wait=3)) for name in names))).out
+    assert [text.partition(" · ")[0] for text in out.splitlines() if "3 samples" in text] == ["f<int>", "f<int> #2"]
+
+
+def test_devices_stay_apart_for_scripts_too(ask):
+    tree = profile(scope("a", kernel("k", 5)), scope("b", kernel("k", 7, device="1")), scope("c", kernel("k", 1)))
+    for options, expected in (((), [("1", 7), ("0", 6)]), (("-i", "^[ab]$"), [("1", 7), ("0", 5)])):
+        rows = json.loads(ask("top", tree, "--json", *options).out)["rows"]
+        assert [(row["device"], row["metrics"]["time/ns"]) for row in rows] == expected

@@ -6,20 +6,21 @@ A finding is one function in `_DETECTORS`. It yields nothing unless its evidence
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 from proton_py.merging.waits import COLLECTIVE
 from proton_py.model import CAPTURED_AT
 from proton_py.rules import CALLS, COUNT, CPU_TIME, IDLE_BEFORE, NUM_SAMPLES, SYNC_TIME, TIME, Number, without_unit
 
 from . import facts, names, samples, straggler
+from .peaks import Peaks
 from .roofline import Roofline
 from .tree import DEVICE_WORK, Tree, number
 from .units import counted, duration, share
 
-MOST = 5
+_MOST = 5
 _NAME_ROOM = 48
 _OUTSIDE_SCOPES = "[sync]"
 _STALL_ADVICE = {
@@ -38,7 +39,8 @@ _STALL_ADVICE = {
 }
 
 
-class Finding(NamedTuple):
+@dataclass(frozen=True)
+class Finding:
     """`kind` is stable for scripts; the sentences are for people. `path` starts at the root, and may be empty."""
 
     kind: str
@@ -53,7 +55,7 @@ class Finding(NamedTuple):
 class _Run:
     """What the detectors share."""
 
-    def __init__(self, tree: Tree, peaks: Mapping[str, float]) -> None:
+    def __init__(self, tree: Tree, peaks: Peaks) -> None:
         self.tree, self.roofline = tree, Roofline(tree, peaks)
         self.times = tree.numbers(TIME)
         self.total, self.active = self.times[0], facts.active_ns(tree)
@@ -311,8 +313,8 @@ _DETECTORS: tuple[Callable[[_Run], _Found], ...] = (
 )
 
 
-def find(tree: Tree, peaks: Mapping[str, float]) -> list[Finding]:
+def find(tree: Tree, peaks: Peaks) -> list[Finding]:
     """The weightiest findings first."""
     run = _Run(tree, peaks)
     found = sorted((pair for detector in _DETECTORS for pair in detector(run)), key=lambda pair: -pair[0])
-    return [finding for _, finding in found[:MOST]]
+    return [finding for _, finding in found[:_MOST]]

@@ -5,15 +5,17 @@ from __future__ import annotations
 from proton_py.rules import NUM_SAMPLES, Number
 
 from . import names, terminal
-from .samples import NO_LINE, Listed, SourceFiles, listing
+from .samples import NO_LINE, Listed, listing
 from .sheet import Sheet
-from .text import Screen, cut, printable
+from .source_files import SourceFiles
+from .text import Screen, cut, paragraphs, printable
 from .units import counted, percent, share
 
+CONTEXT = 1  # lines around a sampled one
 _KERNELS, _LINES = 5, 15  # how many of the hottest are shown without --all
 
 
-def render(sheet: Sheet, screen: Screen, files: SourceFiles, title: str, context: int, everything: bool) -> str:
+def render(sheet: Sheet, screen: Screen, files: SourceFiles, context: int = CONTEXT, everything: bool = False) -> str:
     tree, samples = sheet.tree, sheet.tree.numbers(NUM_SAMPLES)
     notes = list(sheet.notes)
     kernels = {kernel: sheet.children(kernel) for kernel in sheet.children(0)}
@@ -21,11 +23,14 @@ def render(sheet: Sheet, screen: Screen, files: SourceFiles, title: str, context
         kernels = {kernel: lines[:_LINES] for kernel, lines in list(kernels.items())[:_KERNELS]}
         if left := samples[0] - sum(samples[line] for lines in kernels.values() for line in lines):
             notes.append(f"Colder lines and kernels have {share(left, samples[0])} of the samples; --all shows them.")
-    blocks = [terminal.heading(tree, screen, title)]
+    blocks = [terminal.heading(tree, screen)]
+    labeller = names.Labeller()
     missing: dict[str, None] = {}
     for kernel, lines in kernels.items():
         amount = f" · {counted(samples[kernel], 'sample')} ({share(samples[kernel], samples[0])})"
-        block = [screen.paint(names.label(tree.names[kernel], "kernel", screen.columns - len(amount)), "cyan") + amount]
+        block = [
+            screen.paint(labeller.label(tree.names[kernel], "kernel", screen.columns - len(amount)), "cyan") + amount
+        ]
         by_file = listing(tree, lines, files, context)
         block += _table(by_file, samples[kernel], screen)
         missing |= dict.fromkeys(path for path in by_file if path and files.lines(path) is None)
@@ -33,7 +38,7 @@ def render(sheet: Sheet, screen: Screen, files: SourceFiles, title: str, context
     if missing:
         listed = ", ".join(map(names.file_name, missing))
         notes.append(f"Not found here: {listed}. --source-dir names the folder that holds a copy.")
-    blocks.append(terminal.paragraphs(["Shares are of each kernel's samples.", *notes], screen, "dim"))
+    blocks.append(paragraphs(["Shares are of each kernel's samples.", *notes], screen, "dim"))
     return screen.encodable("\n\n".join("\n".join(block) for block in blocks if block))
 
 

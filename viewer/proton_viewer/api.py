@@ -1,36 +1,30 @@
-"""The public functions. Each takes a Profile, a file that `proton_py.load` reads, a folder, or a list to merge."""
+"""The public functions. Each takes a Profile, a file that `proton_py.load` reads, a folder, or several to merge."""
 
 from __future__ import annotations
 
 import io
+import numbers
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+from typing import Any, TypeAlias
 
 from proton_py import merging
-from proton_py.formats import replacing
-from proton_py.model import Profile
+from proton_py.errors import UsageError
+from proton_py.formats import output
+from proton_py.merging import Sources
 
 from . import advice, annotate, compare, kernels, query, records, samples, terminal
+from .inputs import tree_of
+from .peaks import Peaks
 from .query import Query
 from .sheet import Sheet
+from .source_files import SourceFiles
 from .text import Screen
-from .tree import Tree
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-Source: TypeAlias = merging.Source | Sequence[merging.Source]
-
-
-class Options(TypedDict, total=False):
-    include: str | Sequence[str] | None
-    exclude: str | Sequence[str] | None
-    threshold: float | None
-    depth: int | None
-    peaks: Mapping[str, float] | None
+_Words: TypeAlias = str | Sequence[str]
+_Path: TypeAlias = str | os.PathLike[str]
 
 
 class Table:
@@ -64,91 +58,124 @@ class Table:
         return self._as_text(Screen.of(sys.stdout)._replace(colour=False))
 
 
-def view(profile: Source, metrics: str | Sequence[str] = (), **options: Unpack[Options]) -> Table:
-    """The tree. `metrics` and the options `include`, `exclude`, `threshold`, `depth` and `peaks` are the command's."""
-    asked = _query(metrics, options)
-    return _table(query.view(tree_of(profile), asked), asked, profile)
+def view(
+    profile: Sources,
+    metrics: _Words = (),
+    *,
+    include: _Words | None = None,
+    exclude: _Words | None = None,
+    threshold: float | None = None,
+    depth: int | None = None,
+    peaks: Peaks | None = None,
+) -> Table:
+    """The tree. The arguments are the command's options."""
+    asked = query_of(metrics, include, exclude, threshold, depth, peaks)
+    return _table(query.view(tree_of(profile), asked), asked)
 
 
 def top(
-    profile: Source, metrics: str | Sequence[str] = (), *, callers: str | None = None, **options: Unpack[Options]
+    profile: Sources,
+    metrics: _Words = (),
+    *,
+    callers: str | None = None,
+    include: _Words | None = None,
+    exclude: _Words | None = None,
+    threshold: float | None = None,
+    depth: int | None = None,
+    peaks: Peaks | None = None,
 ) -> Table:
     """Kernels summed across call paths. With the regex `callers`, those that match, each above its callers."""
-    asked = _query(metrics, options)
-    return _table(kernels.top(tree_of(profile), asked, callers), asked, profile)
+    asked = query_of(metrics, include, exclude, threshold, depth, peaks)
+    return _table(kernels.top(tree_of(profile), asked, callers), asked)
 
 
-def diff(base: Source, new: Source, metrics: str | Sequence[str] = (), **options: Unpack[Options]) -> Table:
+def diff(
+    base: Sources,
+    new: Sources,
+    metrics: _Words = (),
+    *,
+    include: _Words | None = None,
+    exclude: _Words | None = None,
+    threshold: float | None = None,
+    depth: int | None = None,
+    peaks: Peaks | None = None,
+) -> Table:
     """New minus base, node by node."""
-    asked = _query(metrics, options)
-    return _table(compare.diff(tree_of(base), tree_of(new), asked), asked, new, base)
+    asked = query_of(metrics, include, exclude, threshold, depth, peaks)
+    return _table(compare.diff(tree_of(base), tree_of(new), asked), asked)
 
 
-def source(profile: Source, pattern: str | None = None, *, source_dirs: Sequence[str] = ()) -> Table:
+def source(profile: Sources, pattern: str | None = None, *, source_dirs: _Path | Iterable[_Path] = ()) -> Table:
     """PC samples by kernel and line, for the kernels, files or functions that match the regex."""
-    files = samples.SourceFiles(source_dirs)
+    folders = [source_dirs] if isinstance(source_dirs, str | os.PathLike) else source_dirs
+    files = SourceFiles([os.fspath(folder) for folder in folders])
     sheet = samples.source(tree_of(profile), Query(), pattern, files)
-    return Table(sheet, lambda screen: annotate.render(sheet, screen, files, title_of(profile), 1, False))
+    return Table(sheet, lambda screen: annotate.render(sheet, screen, files))
 
 
-def findings(profile: Source, *, peaks: Mapping[str, float] | None = None) -> list[advice.Finding]:
+def findings(profile: Sources, *, peaks: Peaks | None = None) -> list[advice.Finding]:
     """At most five likely causes of lost time, the weightiest first."""
-    asked = _query((), {"peaks": peaks})
+    asked = query_of(peaks=peaks)
     (result,), _ = query.filtered(asked, tree_of(profile))
     return advice.find(result.tree, asked.peaks)
 
 
 def report(
-    profile: Source,
-    path: str | os.PathLike[str],
-    *,
-    base: Source | None = None,
-    peaks: Mapping[str, float] | None = None,
-    embed_source: bool = True,
+    profile: Sources, path: _Path, *, base: Sources | None = None, peaks: Peaks | None = None, embed_source: bool = True
 ) -> None:
     """Writes one offline HTML page. With a `base`, the page can also show the difference."""
-    page = html_of(profile, base, peaks, embed_source)
-    with replacing(path) as file:
-        file.write(page.encode())
-
-
-def html_of(profile: Source, base: Source | None, peaks: Mapping[str, float] | None, embed_source: bool) -> str:
     from . import page
 
-    other = None if base is None else (tree_of(base), title_of(base))
-    files = samples.SourceFiles() if embed_source else None
-    return page.render(tree_of(profile), title_of(profile), _query((), {"peaks": peaks}), files, other)
+    asked, new = query_of(peaks=peaks), list(merging.each_of(profile))
+    old = None if base is None else list(merging.each_of(base))
+    output.check(os.fspath(path), merging.files_of([*new, *(old or ())]))
+    text = page.render(
+        tree_of(new), asked, SourceFiles() if embed_source else None, None if old is None else tree_of(old)
+    )
+    with output.opened(path) as file:
+        file.write(text.encode())
 
 
-def tree_of(profile: Source) -> Tree:
-    return Tree(merging.load_or_merge(profile))
-
-
-def title_of(profile: Source | None) -> str:
-    if isinstance(profile, Sequence) and not isinstance(profile, str):
-        return title + ", …" * (len(profile) > 1) if (title := title_of(profile[0])) else ""
-    return "" if profile is None or isinstance(profile, Profile) else os.path.basename(os.path.abspath(profile))
-
-
-def _query(metrics: str | Sequence[str], options: Options) -> Query:
-    if unknown := options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"unknown option {min(unknown)!r}; choose from {', '.join(Options.__annotations__)}")
-    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    given |= {name: _words(given[name], name) for name in ("include", "exclude") if name in given}
-    asked = Query(_words(metrics, "metrics"), **given)
+def query_of(
+    metrics: object = (),
+    include: object = None,
+    exclude: object = None,
+    threshold: object = None,
+    depth: object = None,
+    peaks: object = None,
+) -> Query:
+    """The checked query of a caller's arguments."""
+    if not isinstance(peaks, Mapping | None):
+        raise UsageError(f"the peaks are {peaks!r}; give a dict, such as {{'flops16': 989e12}}")
+    asked = Query(
+        _words(metrics, "metrics"),
+        _words(include, "include"),
+        _words(exclude, "exclude"),
+        _native(threshold),
+        _native(depth),
+        {key: _native(rate) for key, rate in (peaks or {}).items()},
+    )
     asked.check()
     return asked
 
 
 def _words(given: object, name: str) -> list[str]:
+    if given is None:
+        return []
     words: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if not all(isinstance(word, str) for word in words):
         raise TypeError(f"{name} takes a str or a list of them, not {given!r}")
     return words
 
 
-def _table(sheet: Sheet, asked: Query, profile: Source, base: Source | None = None) -> Table:
-    look = terminal.Look(title_of(profile), title_of(base))
+def _native(given: object) -> Any:
+    """Python's own number for one of NumPy's or the like. Anything else is left for `Query.check`."""
+    if isinstance(given, bool) or not isinstance(given, numbers.Real):
+        return given
+    return int(given) if isinstance(given, numbers.Integral) else float(given)
+
+
+def _table(sheet: Sheet, asked: Query) -> Table:
     sheet.notes += [warning[0].upper() + warning[1:] + "." for warning in sheet.warnings]
     sheet.warnings = []
-    return Table(sheet, lambda screen: terminal.render(sheet, screen, asked, look))
+    return Table(sheet, lambda screen: terminal.render(sheet, screen, asked, terminal.Look()))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from proton_py.bench.settings import unknown
 from proton_py.bench.timing import SOLUTION, Timing
 
+from .peaks import Peaks, supplied
 from .units import NS_PER_UNIT
 
 DEFAULT = ("time/ns", "noise", "samples", "batch_time/ns", "gflop/s", "gbyte/s", "gitem/s", "util", "vs_best")
@@ -84,12 +85,11 @@ def _against_the_best(timings: Sequence[Timing]) -> Callable[[Timing], float | N
     )
 
 
-def with_peaks(timing: Timing, peaks: Mapping[str, float]) -> Timing:
-    """The shares of the user's peaks, as `roofline.parse_peaks` gives them, in place of the stored ones."""
+def with_peaks(timing: Timing, peaks: Peaks) -> Timing:
+    """The shares of the user's peaks in place of the stored ones."""
 
-    def share(rate: float | None, *works: str) -> float | None:
-        given = (peaks.get(f"{timing.device}:{work}") or peaks.get(work) for work in works)
-        return rate / peak if (peak := next(filter(None, given), None)) and rate is not None else None
+    def share(rate: float | None, work: str) -> float | None:
+        return rate / peak if (peak := supplied(peaks, timing.device, work)) and rate is not None else None
 
     flops, sized = timing.flops_per_second, f"flops{timing.flops_width}"
     return replace(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TextIO
 
 from proton_py.bench import BenchmarkResult, Timing
@@ -12,7 +12,8 @@ from proton_py.errors import UsageError
 from . import benchmark_columns, verdicts
 from .benchmark_columns import Column
 from .filters import matcher
-from .records import _csv_cell, _plain
+from .peaks import Peaks
+from .records import csv_cell, json_value
 from .verdicts import Pair, Range
 
 
@@ -29,7 +30,7 @@ class Side(NamedTuple):
         result: BenchmarkResult,
         include: Sequence[str] = (),
         exclude: Sequence[str] = (),
-        peaks: Mapping[str, float] | None = None,
+        peaks: Peaks | None = None,
     ) -> Side:
         """The patterns are searched in a state's benchmark and name, as in `matmul n=512 Solution=tiled`."""
 
@@ -55,16 +56,19 @@ class Side(NamedTuple):
         return list(dict.fromkeys(device.name for id, device in self.result.devices.items() if id in used))
 
 
+def _require_a_state(sides: Sequence[Side]) -> None:
+    if not any(side.timings for side in sides) and any(side.result.timings() for side in sides):
+        raise UsageError("the filters leave no state; they are matched against text like 'matmul n=512'")
+
+
 class Results(NamedTuple):
     sides: list[Side]
     columns: list[Column]
 
     @staticmethod
     def of(sides: list[Side], metrics: Sequence[str] = ()) -> Results:
-        timings = [timing for side in sides for timing in side.timings]
-        if not timings and any(side.result.timings() for side in sides):
-            raise UsageError("the filters leave no state; they are matched against text like 'matmul n=512'")
-        return Results(sides, benchmark_columns.chosen(timings, metrics))
+        _require_a_state(sides)
+        return Results(sides, benchmark_columns.chosen([timing for side in sides for timing in side.timings], metrics))
 
     def run(self) -> dict[str, Any]:
         runs = [side.run for side in self.sides]
@@ -97,7 +101,7 @@ class Comparison(NamedTuple):
 
     @staticmethod
     def of(base: Side, new: Side) -> Comparison:
-        Results.of([base, new])
+        _require_a_state([base, new])
         return Comparison(base, new, verdicts.compare(base.timings, new.timings))
 
     def warnings(self) -> list[str]:
@@ -144,19 +148,19 @@ def _identity(timing: Timing, file: str | None) -> dict[str, Any]:
 
 
 def write_json(sheet: Results | Comparison, file: TextIO) -> None:
-    rows = ",".join("\n" + json.dumps(_plain(row)) for row in sheet.rows())
-    file.write(f'{{"run": {json.dumps(_plain(sheet.run()))},\n"rows": [{rows}\n]}}\n')
+    rows = ",".join("\n" + json.dumps(json_value(row)) for row in sheet.rows())
+    file.write(f'{{"run": {json.dumps(json_value(sheet.run()))},\n"rows": [{rows}\n]}}\n')
 
 
 def write_csv(sheet: Results | Comparison, file: TextIO) -> None:
     import csv
 
     rows = []
-    for row in map(_plain, sheet.rows()):
+    for row in map(json_value, sheet.rows()):
         cells = {"path": "/".join(row["path"]), "device": row["device"], **row["metrics"]}
         cells |= {f"{side} {name}": value for side in ("base", "new") for name, value in row.get(side, {}).items()}
         cells |= {key: row[key] for key in ("status", "timer", "statistic", "verdict", "reason") if key in row}
         rows.append(cells | ({"notes": "; ".join(row["notes"])} if "notes" in row else {}))
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(map(_csv_cell, rows[0] if rows else ["path"]))
-    writer.writerows(map(_csv_cell, cells.values()) for cells in rows)
+    writer.writerow(map(csv_cell, rows[0] if rows else ["path"]))
+    writer.writerows(map(csv_cell, cells.values()) for cells in rows)

@@ -11,8 +11,7 @@ from proton_py.formats.tuner_cache import failure_of, time_of
 
 from . import names, verdicts
 from .benchmark_sheet import Comparison, Results, Side, figures
-from .terminal import paragraphs
-from .text import Screen, cut, printable, width
+from .text import Screen, cut, paragraphs, printable, width
 from .units import cell, counted, duration, share
 
 _MOST_KERNELS = 3
@@ -76,7 +75,7 @@ def results(sheet: Results, screen: Screen, everything: bool = False) -> str:
 def _benchmark(name: str, timings: list[Timing], sheet: Results, screen: Screen, everything: bool) -> list[str]:
     first, *others = sheet.columns
     columns = [first, *(column for column in others if any(column.value(timing) is not None for timing in timings))]
-    rows, remarks = [], []
+    rows, remarks, labeller = [], [], names.Labeller()
     for timing in timings:
         label = _label(timing, timings)
         mark = "" if timing.status == "ok" else f" [{timing.status}]"
@@ -85,7 +84,7 @@ def _benchmark(name: str, timings: list[Timing], sheet: Results, screen: Screen,
         kernels = timing.kernels if everything or len(timing.kernels) > 1 else ()
         shown = kernels if everything or len(kernels) <= _MOST_KERNELS + 1 else kernels[:_MOST_KERNELS]
         parts = [
-            (k.time, names.label(k.name, "kernel", 60, None) + f" x{k.launches:.4g}" * (k.launches != 1)) for k in shown
+            (k.time, labeller.label(k.name, "kernel", 60) + f" x{k.launches:.4g}" * (k.launches != 1)) for k in shown
         ]
         if rest := kernels[len(shown) :]:
             parts.append(

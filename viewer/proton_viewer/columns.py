@@ -2,25 +2,38 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from proton_py.errors import UsageError
-from proton_py.rules import CALLS, COUNT, CPU_TIME, NUM_SAMPLES, TIME, Number, Rule, unit_of, without_unit
+from proton_py.rules import (
+    BUILT_IN_RULES,
+    CALLS,
+    COUNT,
+    CPU_TIME,
+    NUM_SAMPLES,
+    TIME,
+    Number,
+    Rule,
+    unit_of,
+    without_unit,
+)
 
 from . import ranks
-from .roofline import BYTES, FLOPS, Roofline
+from .peaks import Peaks
+from .roofline import Roofline
 from .tree import Tree, is_number, number
-from .units import NS_PER_UNIT
+from .units import NS_PER_UNIT, PREFIXES
+from .work import BYTES, FLOPS
 
 _RATE = re.compile(r"([kmgtp]?)(?:flops?(\d*)|(bytes?|b))/s")
 _OVER_RANKS = re.compile(r"rank_(min|mean|max|slowest)_(.+)")
-_TIME_PER_STEP = "time/step/ns"
-_RATE_FACTORS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
 # Measured from a node's start to its end, so a node's own value already holds its children's.
-_SPANS = (CPU_TIME, "cycles", "normalized_cycles")
+SPANS = (CPU_TIME, "cycles", "normalized_cycles")
 
 
 class Column(NamedTuple):
@@ -32,6 +45,8 @@ class Column(NamedTuple):
     total: Any = None  # over the whole tree
     holds_children: bool = True  # false where a value leaves out those of the nodes below
     of_one_rank: bool = False  # a rank's value, in a tree of sums over ranks
+    per_step: bool = False
+    stored: str | None = None  # the metric whose totals these are, unchanged
     better: int = -1  # the sign of an improvement
     base: Sequence[Any] | None = None  # in a diff, `values` is `new` minus `base`
     new: Sequence[Any] | None = None
@@ -40,51 +55,64 @@ class Column(NamedTuple):
     @property
     def is_compared(self) -> bool:
         """Whether a diff shows this column of the viewer's choice. Every profile can give such a one."""
-        return self.additive and self.style != "percent" and self.name not in ("self_time/ns", _TIME_PER_STEP)
+        return self.additive and self.stored is not None
+
+    @property
+    def grows_with_the_run(self) -> bool:
+        return self.additive and self.style != "percent" and not self.per_step
 
 
 class Metrics:
     """The columns that one tree offers."""
 
-    def __init__(self, tree: Tree, peaks: Mapping[str, float]) -> None:
+    def __init__(self, tree: Tree, peaks: Peaks) -> None:
         self.tree = tree
         self.roofline = Roofline(tree, peaks)
+        self._names: Collection[str] = tree.rules  # the stored metrics that a name may stand for
 
     def column(self, asked: str) -> Column:
-        found = self._find(asked.strip())
-        if found is None:
-            raise UsageError(self._why_not(asked.strip()))
-        return found._replace(name=asked.strip(), title=asked.strip())
+        if (found := self._find(asked)) is None:
+            raise UsageError(self._why_not(asked))
+        return found._replace(name=asked, title=asked)
 
     def columns(self, asked: Sequence[str]) -> list[Column]:
         """Each word may be several names with commas between them, unless it is a stored name itself."""
-        names = [part for word in asked for part in ([word] if self.stored_name(word) else word.split(","))]
-        return [self.column(name) for name in dict.fromkeys(name.strip() for name in names)]
+        lists = ([word] if self._stored_name(word) else map(str.strip, word.split(",")) for word in asked)
+        return [self.column(name) for name in dict.fromkeys(name for names in lists for name in names)]
 
-    def titled(self, name: str, title: str, style: str | None = None) -> Column:
+    def titled(self, name: str, title: str) -> Column:
         """A column that the viewer chose, in fitting units."""
-        column = self.column(name)
-        return column._replace(title=title, style=style or ("duration" if name.endswith("/ns") else column.style))
+        column = self._built_in.column(name)
+        return column._replace(title=title, style="duration" if name.endswith("/ns") else column.style)
+
+    @cached_property
+    def _built_in(self) -> Metrics:
+        """A user's metric may be called `avg_time` too. It takes that name in `-m`, but not in the default columns."""
+        without_users = copy.copy(self)
+        without_users._names = [name for name in self.tree.rules if name in BUILT_IN_RULES]
+        return without_users
 
     def like(self, column: Column) -> Column:
-        """This tree's values of another tree's column."""
-        return self.titled(column.name, column.title, column.style)
+        """This tree's values of a stored metric, shown as another tree's column of it is."""
+        return self.stored(column.stored or column.name)._replace(
+            name=column.name, title=column.title, style=column.style
+        )
 
     def defaults(self) -> list[Column]:
         """The columns that answer "where did the time go?", the most telling first."""
         tree = self.tree
         if not tree.origin.numbers(TIME)[0]:
             for name in sorted(tree.rules, key=lambda name: (name != NUM_SAMPLES, name != CPU_TIME, name == CALLS)):
-                if (column := self._stored(name)).additive and number(column.total):
+                if (column := self.stored(name)).additive and number(column.total):
                     bare = "cpu_time" if name == CPU_TIME else name
-                    first = self.titled("cpu_time/ns", "host time") if name == CPU_TIME else self.column(name)
+                    first = self.titled("cpu_time/ns", "host time") if name == CPU_TIME else column
                     calls = [self.column(CALLS)] if CALLS in tree.rules and name != CALLS else []
-                    return [first, self.titled(f"{bare}/%", "share"), *calls]
+                    return [first, _shares(column)._replace(name=f"{bare}/%", title="share"), *calls]
         if TIME not in tree.rules:
             return Metrics(tree.knowing({TIME: Rule.INCLUSIVE}), {}).defaults()
         found = [self.titled("time/ns", "time" if tree.on_cpu else "GPU time"), self.titled("time/%", "share")]
         if tree.steps:
-            found.append(self.titled(_TIME_PER_STEP, "per step"))
+            found.append(self.titled("time/step/ns", "per step"))
         if len(tree.processes) > 1 and tree.ranks:
             found += [self.titled(f"rank_{which}_time/ns", which) for which in ranks.STATISTICS]
             found.append(self.titled("slowest_rank", "slowest"))
@@ -122,8 +150,8 @@ class Metrics:
         return names + (["util", "bound"] if work else [])
 
     def _find(self, asked: str) -> Column | None:
-        if name := self.stored_name(asked):
-            return self._stored(name)
+        if name := self._stored_name(asked):
+            return self.stored(name)
         if column := self._derived(asked.lower()):
             return column
         inner, _, unit = asked.rpartition("/")
@@ -134,31 +162,27 @@ class Metrics:
         if unit == "%":
             if not column.additive:
                 raise UsageError(f"{inner!r} does not add up, so it has no percentage; ask for {inner!r} itself")
-            whole = number(column.total)
-            shares = [100 * value / whole if whole and is_number(value) else None for value in column.values]
-            return column._replace(values=shares, style="percent", total=100 if whole else None)
-        if column.style != "duration" and (name := self.stored_name(inner)) and unit == unit_of(name) != "":
+            return _shares(column)
+        if column.style != "duration" and (name := self._stored_name(inner)) and unit == unit_of(name) != "":
             return column
         if column.style != "duration" or unit.lower() not in NS_PER_UNIT:
             units = f"{', '.join(NS_PER_UNIT)} or %" if column.style == "duration" else "only %"
             raise UsageError(f"no unit {unit!r} for the metric {inner!r}; it takes {units}")
         if (factor := NS_PER_UNIT[unit.lower()]) == 1:
             return column._replace(style="plain")
-        values = [value / factor if is_number(value) else None for value in column.values]
-        total = column.total / factor if is_number(column.total) else None
-        return column._replace(values=values, total=total, style="decimal")
+        return _divided(column, factor)._replace(style="decimal")
 
     def _per_step(self, column: Column, name: str) -> Column:
+        if column.per_step:
+            raise UsageError(f"{name!r} is per step already; ask for {name!r} itself")
         if not (column.additive or column.of_one_rank) or column.style == "percent":
             raise UsageError(f"{name!r} does not add up, so it has no value per step; ask for {name!r} itself")
         if not self.tree.steps:
             raise UsageError("this profile counts no optimizer steps; record with `-k torch` or `--steps`")
         if not (steps := number(self.tree.run.get("steps")) if column.of_one_rank else self.tree.steps):
             raise UsageError(f"the ranks made different numbers of steps; ask for {name!r} itself, or for time/step")
-        values = [value / steps if is_number(value) else None for value in column.values]
-        total = column.total / steps if is_number(column.total) else None
-        return column._replace(
-            values=values, total=total, style="duration" if column.style == "duration" else "decimal"
+        return _divided(column, steps)._replace(
+            per_step=True, style="duration" if column.style == "duration" else "decimal"
         )
 
     def _over_ranks(self, asked: str) -> Column | None:
@@ -168,36 +192,36 @@ class Metrics:
         if asked == "missing_ranks":
             return Column("", "", ranks.missing_texts(tree))
         match = _OVER_RANKS.fullmatch("rank_slowest_time" if asked == "slowest_rank" else asked)
-        if not match or not (name := self.stored_name(match[2])) or not (column := self._stored(name)).additive:
+        if not match or not (name := self._stored_name(match[2])) or not (column := self.stored(name)).additive:
             return None
         values = ranks.statistic(tree, name, match[1])
         if match[1] == "slowest":
             return Column("", "", values)
         return Column("", "", values, column.style, total=values[0], of_one_rank=True)
 
-    def stored_name(self, asked: str) -> str | None:
+    def _stored_name(self, asked: str) -> str | None:
         """Tries the exact name, then without the unit, then in any case, then a user's metric that was renamed."""
-        rules = self.tree.rules
-        if asked in rules:
+        if asked in self._names:
             return asked
         asked = asked.removesuffix(" (inc)")
         for fold, wanted in ((str, asked), (str.lower, asked.lower()), (str.lower, "user." + asked.lower())):
-            matches = [name for name in rules if wanted in (fold(name), fold(without_unit(name)))]
+            matches = [name for name in self._names if wanted in (fold(name), fold(without_unit(name)))]
             if len(matches) > 1:
                 raise UsageError(f"the metric {asked!r} is ambiguous; ask for one of {', '.join(map(repr, matches))}")
             if matches:
                 return matches[0]
         return None
 
-    def _stored(self, name: str) -> Column:
+    def stored(self, name: str) -> Column:
         tree, rule = self.tree, self.tree.rules[name]
         values = tree.totals(name)
         total = values[0]
         if rule is Rule.EXCLUSIVE:
-            total = _sum_of_outermost(tree, values) if name in _SPANS else sum(map(number, values))
+            total = _sum_of_outermost(tree, values) if name in SPANS else sum(map(number, values))
         additive = rule in (Rule.INCLUSIVE, Rule.EXCLUSIVE) and not isinstance(total, list)
         style = "duration" if unit_of(name) == "ns" else "plain"
-        return Column(name, name, values, style, additive, total, rule is not Rule.EXCLUSIVE or name in _SPANS)
+        holds_children = rule is not Rule.EXCLUSIVE or name in SPANS
+        return Column(name, name, values, style, additive, total, holds_children, stored=name)
 
     def _derived(self, asked: str) -> Column | None:
         tree, roofline = self.tree, self.roofline
@@ -207,18 +231,18 @@ class Metrics:
             return Column("", "", values, "duration", True, tree.totals(TIME)[0], holds_children=False)
         if tree.ranks and (over_ranks := self._over_ranks(asked)):
             return over_ranks
-        if asked.startswith("avg_") and (name := self.stored_name(asked[4:])):
-            column = self._stored(name)
+        if asked.startswith("avg_") and (name := self._stored_name(asked[4:])):
+            column = self.stored(name)
             if not column.additive:
                 return None
             by_calls = tree.on_cpu or tree.rules[name] is Rule.EXCLUSIVE
             values = _ratios(column.values, tree.numbers(CALLS if by_calls else COUNT))
             return Column("", "", values, column.style, total=values[0])
         if rate := _RATE.fullmatch(asked):
-            work = BYTES if rate[3] else FLOPS + rate[2]
+            work = _work_of(rate)
             if work not in roofline.metrics and not (work == FLOPS and roofline.metrics.keys() - {BYTES}):
                 return None
-            factor = _RATE_FACTORS[rate[1]]
+            factor = PREFIXES[rate[1]]
             values = _ratios([amount / factor or None for amount in roofline.total(work)], roofline.seconds)
             return Column("", "", values, "decimal", total=values[0], better=1)
         if asked == "intensity" and "intensity" in self.derived_names():
@@ -235,8 +259,7 @@ class Metrics:
         import difflib
 
         if rate := _RATE.fullmatch(asked.lower()):
-            work = BYTES if rate[3] else FLOPS + rate[2]
-            return f"{asked!r} needs the metric {work!r}, which this profile lacks; declare it on a scope"
+            return f"{asked!r} needs the metric {_work_of(rate)!r}; declare it on a scope, as a sum and with no unit"
         if not self.tree.ranks and re.match(r"rank_|(ranks|slowest_rank|missing_ranks)$", asked.lower()):
             return f"{asked!r} compares the ranks path by path; ask `view` for it, with several files or a merged one"
         stored = list(dict.fromkeys(without_unit(name) for name in self.tree.rules))
@@ -245,6 +268,21 @@ class Metrics:
         hint = f"; did you mean {' or '.join(repr(known[name]) for name in near)}?" if near else "."
         listed = ", ".join(stored[:12]) + (", ..." if len(stored) > 12 else "")
         return f"no metric {asked!r} in this profile{hint} It has {listed or 'none'}; `view --list` shows all"
+
+
+def _work_of(rate: re.Match[str]) -> str:
+    return BYTES if rate[3] else FLOPS + rate[2]
+
+
+def _divided(column: Column, by: Number) -> Column:
+    values = [value / by if is_number(value) else None for value in column.values]
+    return column._replace(values=values, total=column.total / by if is_number(column.total) else None, stored=None)
+
+
+def _shares(column: Column) -> Column:
+    whole = number(column.total)
+    values = [100 * value / whole if whole and is_number(value) else None for value in column.values]
+    return column._replace(values=values, style="percent", total=100 if whole else None, stored=None)
 
 
 def _ratios(above: Sequence[Any], below: Sequence[Number]) -> list[float | None]:

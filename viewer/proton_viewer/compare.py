@@ -1,11 +1,10 @@
-"""The difference between two profiles, node by node, and the gate that CI hangs on it."""
+"""The difference between two profiles, node by node."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from proton_py.errors import UsageError
 from proton_py.rules import DEVICE_ID, DEVICE_TYPE, TIME
 
 from .columns import Column, Metrics
@@ -33,6 +32,8 @@ def diff(base: Tree, new: Tree, query: Query, reshape: Callable[[Tree], Tree] | 
         chooser = after if new.numbers(TIME)[0] else before
         pairs = [(before.like(column), after.like(column)) for column in chooser.defaults() if column.is_compared]
     notes = [f"{side}: {note}" for side, result in zip(("Base", "New"), results, strict=True) for note in result.notes]
+    if base.steps and new.steps and base.steps != new.steps and pairs[0][1].grows_with_the_run:
+        notes.append(f"The totals are of {base.steps:,} and {new.steps:,} steps; -m time/step compares like with like.")
     sheet = Sheet(union.tree, [_difference(*pair, union.sides) for pair in pairs], notes, rooted=reshape is None)
     sheet.base = trees[0]
     sheet.statuses = [
@@ -90,11 +91,11 @@ def _pairs(
 
 
 def _difference(base: Column, new: Column, sides: list[list[int | None]]) -> Column:
-    def spread(column: Column, places: Sequence[int | None]) -> list[Any]:
+    def placed(column: Column, places: Sequence[int | None]) -> list[Any]:
         absent = 0 if column.additive else None  # a missing node took no time, but has no rate
         return [absent if place is None else column.values[place] for place in places]
 
-    old, now = spread(base, sides[0]), spread(new, sides[1])
+    old, now = placed(base, sides[0]), placed(new, sides[1])
     totals = (base.total, new.total)
     return new._replace(
         values=list(map(_minus, now, old)), base=old, new=now, total=_minus(*totals[::-1]), totals=totals
@@ -107,22 +108,3 @@ def _minus(new: Any, base: Any) -> Any:
     if isinstance(new, str | list) and isinstance(base, str | list):
         return new if new == base else f"{cell(base, 'plain')} -> {cell(new, 'plain')}"
     return None
-
-
-def gate(sheet: Sheet, allowed: float) -> tuple[bool, str]:
-    """Whether the total of the first column got no more than `allowed` percent worse, and the evidence."""
-    column = sheet.columns[0]
-    base, new = column.totals
-    if column.style == "percent":
-        raise UsageError(f"the total of {column.name} is always 100; put the metric itself first for --fail-above")
-    if not (is_number(base) and is_number(new)) or not (base or new):
-        raise UsageError(f"--fail-above needs a total of {column.name} in both profiles; put another metric first")
-    if base and not new and column.better < 0:
-        raise UsageError(f"the new profile has no {column.name} at all, so --fail-above has nothing to judge")
-    passed = (base - new) * column.better * 100 <= allowed * abs(base)
-    change = f"{100 * (new - base) / abs(base):+.2f}%" if base else "from nothing"
-    limit = f"{'within' if passed else 'past'} the limit of {'-' if column.better > 0 else '+'}{allowed:g}%"
-    return (
-        passed,
-        f"{column.title} went from {cell(base, column.style)} to {cell(new, column.style)} ({change}), {limit}",
-    )

@@ -122,7 +122,7 @@ def timing(tree: Tree) -> list[str]:
 def problems(tree: Tree) -> list[str]:
     """Whatever makes the numbers less than the whole truth."""
     run, found = tree.run, []
-    if run.get("complete") is False:
+    if not tree.is_complete:
         found.append(f"Incomplete: {run.get('incomplete_reason') or 'the recording did not reach its end'}")
     found += _odd_inputs(tree)
     if counts := losses(tree):

@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from proton_py.errors import UsageError
-from proton_py.rules import TIME, Number
+from proton_py.rules import TIME, Number, Rule, without_unit
 
-from .roofline import work_metrics
+from .columns import SPANS
 from .tree import Tree
 from .units import counted, duration
+from .work import work_metrics
 
 _METADATA = "__proton_launch_metadata"
 
@@ -69,13 +70,26 @@ def apply(tree: Tree, include: Sequence[str], exclude: Sequence[str], overhead: 
         if not found and option != "include":
             continue
         inside = _subtrees(tree, found)
-        kept = _keeping(tree, tree.with_ancestors(inside) if option == "include" else [not flag for flag in inside])
+        keep = tree.with_ancestors(inside) if option == "include" else [not flag for flag in inside]
+        kept = _keeping(tree, keep)
         if len(kept) < len(tree):
             before, after = tree.numbers(TIME)[0], kept.numbers(TIME)[0]
             amount = f"{duration(before - after)} of {duration(before)}, " if before else ""
-            notes.append(f"{subject} ({amount}{counted(len(tree) - len(kept), 'node')}) is in no total or percentage.")
+            nodes = counted(len(tree) - len(kept), "node")
+            notes.append(f"{subject} ({amount}{nodes}) is in no total or percentage{_still_held(tree, keep)}.")
         tree = kept
     return Filtered(tree, notes, unmatched)
+
+
+def _still_held(tree: Tree, keep: list[bool]) -> str:
+    """A span cannot do without its children's: they may have run at the same time as each other."""
+    for name in (name for name in SPANS if tree.rules.get(name) is Rule.EXCLUSIVE):
+        spanned = [False] * len(tree)  # whether a node that is kept, at or above each, has the metric
+        for index, (parent, own) in enumerate(zip(tree.parents, tree.own, strict=True)):
+            spanned[index] = (index > 0 and spanned[parent]) or (keep[index] and name in own)
+            if spanned[index] and not keep[index] and name in own:
+                return f", but for the {without_unit(name)} of the scopes above it"
+    return ""
 
 
 def _subtrees(tree: Tree, roots: list[int]) -> list[bool]:

@@ -100,9 +100,8 @@ class Grid:
         return paint(guide, "dim") + paint(label, style) + paint(marks, "yellow") + paint(aside, "dim")
 
     def _marks(self, node: int) -> str:
-        tree, statuses, marks = self._tree, self._sheet.statuses, ""
-        if len(tree.devices) > 1 and (device := tree.device(node)):
-            marks += printable(f" [{'CPU' if device[0] == 'CPU' else 'GPU'} {device[1]}]")
+        tree, statuses = self._tree, self._sheet.statuses
+        marks = printable(tree.device_mark(node))
         if absent := ranks.absence(tree, node):
             marks += printable(f" [{absent}]")
         return marks + (f" [{statuses[node]}]" if statuses and statuses[node] else "")

@@ -27,15 +27,15 @@ from proton_py.rules import (
 from . import filters
 from .columns import Column, Metrics
 from .query import Query, filtered, finish, peak_notes
-from .roofline import work_metrics
 from .sheet import Sheet
 from .tree import DEVICE_WORK, Tree, built, number
 from .units import duration
+from .work import work_metrics
 
-NO_CALLER = "(no scope)"
+_NO_CALLER = "(no scope)"
 
 
-def listed_nodes(tree: Tree) -> list[int]:
+def _listed_nodes(tree: Tree) -> list[int]:
     """The kernels. Where the host was the device, the nodes that have time of their own."""
     if tree.on_cpu:
         return [index for index, own in enumerate(tree.own) if index and TIME in own]
@@ -45,7 +45,7 @@ def listed_nodes(tree: Tree) -> list[int]:
 def by_kernel(tree: Tree, callers: Callable[[str], bool] | None = None) -> Tree:
     """A root with one child for each kernel and device. With `callers`, the matching ones with their paths inverted."""
     groups: dict[Hashable, list[int]] = {}
-    for index in listed_nodes(tree):
+    for index in _listed_nodes(tree):
         if callers is None or callers(tree.names[index]):
             own = tree.own[index]
             key = (tree.names[index], tree.kinds[index], own.get(DEVICE_TYPE), own.get(DEVICE_ID), callers and index)
@@ -62,7 +62,7 @@ def by_kernel(tree: Tree, callers: Callable[[str], bool] | None = None) -> Tree:
             builder.add_all(node, {DEVICE_TYPE: device[0], DEVICE_ID: device[1]})
         if callers:
             path = [(tree.names[above], tree.kinds[above]) for above in tree.ancestors(first)]
-            for name, kind in path or [(NO_CALLER, "scope")]:
+            for name, kind in path or [(_NO_CALLER, "scope")]:
                 node = builder.child(node, name, kind)
         tables: list[Mapping[str, Any]] = [tree.own[index] for index in members]
         if not tree.on_cpu:
@@ -72,7 +72,8 @@ def by_kernel(tree: Tree, callers: Callable[[str], bool] | None = None) -> Tree:
             tables = _with_extremes(tables)
         for metric in dict.fromkeys(chain.from_iterable(tables)):
             values = [table[metric] for table in tables if metric in table]
-            builder.add(node, metric, _combined(values, rules[metric]), rules[metric])
+            overflowed = metric in work and len(values) > 1 and min(map(number, values)) < 0
+            builder.add(node, metric, None if overflowed else _combined(values, rules[metric]), rules[metric])
         if work:
             unrated = sum(number(table.get(TIME)) for table in tables if not any(map(table.get, work)))
             rate_ns[node] = rate_ns.get(node, 0) - unrated
@@ -132,7 +133,7 @@ def default_columns(metrics: Metrics) -> list[Column]:
         return [metrics.titled(name, title) for name, title in titles.items() if name != CALLS or CALLS in tree.rules]
     if not tree.numbers(TIME)[0] and (NUM_SAMPLES in tree.rules or "cycles" in tree.rules):
         counter = NUM_SAMPLES if NUM_SAMPLES in tree.rules else "cycles"
-        return [metrics.column(counter), metrics.titled(f"{counter}/%", "share")]
+        return [metrics.column(counter), metrics.column(f"{counter}/%")._replace(title="share")]
     titles = {"time/ns": "GPU time", "time/%": "share", COUNT: COUNT, "avg_time/ns": "mean"}
     if MAX_TIME in tree.origin.rules:
         titles |= {"min_time/ns": "min", "max_time/ns": "max"}
@@ -142,7 +143,7 @@ def default_columns(metrics: Metrics) -> list[Column]:
 def _notes(tree: Tree, listed: Number, callers: str | None) -> list[str]:
     if callers is not None:
         return ["Each row below a kernel calls the row above it. Shares are of the matching kernels."]
-    if not listed_nodes(tree):
+    if not _listed_nodes(tree):
         return ["This profile has no kernels" + ("; `view` shows its host time." if CPU_TIME in tree.rules else ".")]
     kinds = DEVICE_WORK - {"kernel"}
     if copies := sum(number(own.get(TIME)) for kind, own in zip(tree.kinds, tree.own, strict=True) if kind in kinds):

@@ -4,30 +4,32 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
 from typing import Any
 
 from proton_py.errors import ProtonError, UsageError
+from proton_py.merging import Sources
 from proton_py.model import Profile
 
 from . import api
+from .inputs import tree_of
+from .peaks import Peaks
+from .source_files import SourceFiles
 
 
-def show(
-    profile: api.Source, *, base: api.Source | None = None, peaks: Mapping[str, float] | None = None, height: int = 720
-) -> None:
+def show(profile: Sources, *, base: Sources | None = None, peaks: Peaks | None = None, height: int = 720) -> None:
     """Shows the report in a notebook's cell, with no port or side file. Anywhere else it prints the tree."""
-    profile = api.tree_of(profile).profile
-    base = None if base is None else api.tree_of(base).profile
-    text = str(api.view(profile, peaks=peaks) if base is None else api.diff(base, profile, peaks=peaks))
+    new, old = tree_of(profile), None if base is None else tree_of(base)
+    text = str(api.diff(old.profile, new.profile, peaks=peaks) if old else api.view(new.profile, peaks=peaks))
     if (ipython := sys.modules.get("IPython")) is None or ipython.get_ipython() is None:
         print(text)
         return
     import html
 
-    page = html.escape(api.html_of(profile, base, peaks, embed_source=True))
+    from . import page
+
+    content = html.escape(page.render(new, api.query_of(peaks=peaks), SourceFiles(), old))
     style = f"width:100%;height:{int(height)}px;border:0"
-    frame = f'<iframe title="Profile" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
+    frame = f'<iframe title="Profile" sandbox="allow-scripts" style="{style}" srcdoc="{content}"></iframe>'
     ipython.display.display({"text/html": frame, "text/plain": text}, raw=True)
 
 

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from proton_py.errors import UsageError
 
 from . import filters
 from .columns import Column, Metrics
-from .roofline import FLOPS, check_peaks
+from .peaks import Peaks, check_devices, check_peaks
+from .roofline import rated_devices
 from .sheet import Sheet
-from .tree import Tree, is_number, number
+from .tree import Tree, is_number
+from .work import FLOPS, overflow_warnings
 
 
 class Query(NamedTuple):
@@ -23,8 +26,13 @@ class Query(NamedTuple):
     exclude: Sequence[str] = ()
     threshold: float | None = None
     depth: int | None = None
-    peaks: Mapping[str, float] = {}
+    peaks: Peaks = MappingProxyType({})
     overhead: bool = False  # whether to keep the profiler's own work
+
+    @property
+    def is_of_a_part(self) -> bool:
+        """Findings are about the whole run, and would not match the numbers of a part."""
+        return bool(self.include or self.exclude)
 
     def check(self) -> None:
         """Refuses what is wrong whatever the profile, before a large one is read."""
@@ -41,13 +49,17 @@ class Query(NamedTuple):
 def filtered(query: Query, *trees: Tree) -> tuple[list[filters.Filtered], list[str]]:
     """Each tree after the filters, and warnings. A pattern has to match in only one of the trees."""
     query.check()
+    if query.peaks:
+        check_devices(query.peaks, (index for tree in trees for _, index in rated_devices(tree)))
     results = [filters.apply(tree, query.include, query.exclude, query.overhead) for tree in trees]
     if all("include" in result.unmatched for result in results):
         left = " that --exclude leaves" if query.exclude else ""
         patterns = filters.quoted(query.include)
         raise UsageError(f"no name{left} matches the include pattern {patterns}; `view --all` lists the names")
-    idle = all("exclude" in result.unmatched for result in results)
-    return results, [f"no name matches the exclude pattern {filters.quoted(query.exclude)}"] if idle else []
+    warnings = list(dict.fromkeys(warning for result in results for warning in overflow_warnings(result.tree)))
+    if all("exclude" in result.unmatched for result in results):
+        warnings.append(f"no name matches the exclude pattern {filters.quoted(query.exclude)}")
+    return results, warnings
 
 
 def finish(sheet: Sheet, query: Query, warnings: list[str]) -> Sheet:
@@ -88,9 +100,4 @@ def view(tree: Tree, query: Query) -> Sheet:
     notes = result.notes + peak_notes(metrics, columns, bool(query.metrics))
     if len(tree) == 1:
         notes.append("Nothing was recorded: no scope was entered and no device did any work.")
-    for name in metrics.roofline.metrics.values():
-        if any(number(own[name]) < 0 for own in result.tree.own if name in own):
-            warnings.append(
-                f"some values of {name!r} are negative, as after an overflow; the rates above them are unknown"
-            )
     return finish(Sheet(result.tree, columns, notes), query, warnings)

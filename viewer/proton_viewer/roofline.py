@@ -4,65 +4,39 @@ from __future__ import annotations
 
 import contextlib
 import math
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
 
 from proton_py import specs
-from proton_py.errors import UsageError
-from proton_py.rules import TIME, Number, without_unit
+from proton_py.rules import TIME, Number
 
-from .tree import Device, Tree, is_number, number
-
-FLOPS, BYTES = "flops", "bytes"
-_WORK = re.compile(r"flops(?:[1-9]\d{0,2})?|bytes")
-_PREFIXES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
+from .peaks import Peaks, supplied
+from .tree import Device, Tree, number
+from .work import BYTES, FLOPS, amount_of, work_metrics
 
 
-def work_metrics(tree: Tree) -> dict[str, str]:
-    """The stored name of each of `flops`, `flops<width>` and `bytes` that the tree has."""
-    bare = {without_unit(name).lower(): name for name in reversed(list(tree.rules))}
-    return {work: name for work, name in sorted(bare.items()) if _WORK.fullmatch(work)}
-
-
-def parse_peaks(words: Iterable[str]) -> dict[str, float]:
-    """Reads `flops16=989T,bytes=3.35T`."""
-    peaks = {}
-    for word in (part.strip() for parts in words for part in parts.split(",")):
-        match = re.fullmatch(r"(.+?)=(\d*\.?\d+(?:e[+-]?\d+)?)([kmgtp]?)", word.lower())
-        if not match:
-            raise UsageError(
-                f"cannot read the peak {word!r}; write a rate per second, as in flops16=989T or bytes=3.35T"
-            )
-        peaks[match[1]] = float(match[2]) * _PREFIXES[match[3]]
-    return peaks
-
-
-def check_peaks(peaks: Mapping[str, float]) -> None:
-    for key, rate in peaks.items():
-        if not _WORK.fullmatch(str(key).rpartition(":")[2]):
-            raise UsageError(f"no peak is called {key!r}; give flops, flops<width> or bytes, or DEVICE:flops16 for one")
-        if not is_number(rate) or not 0 < rate < math.inf:
-            raise UsageError(f"the peak {key} is {rate!r}; give a positive rate per second")
+def rated_devices(tree: Tree) -> list[Device]:
+    """Those that did work, else those that the file describes, else one with no name."""
+    described = tree.profile.devices
+    return tree.devices or [(kind, index) for kind, ids in described.items() for index in ids] or [("", "")]
 
 
 class Roofline:
     """Work and its least times, as totals by node. NaN stands for a time whose peak is unknown."""
 
-    def __init__(self, tree: Tree, peaks: Mapping[str, float]) -> None:
-        self.tree, self.supplied = tree, peaks
+    def __init__(self, tree: Tree, peaks: Peaks) -> None:
+        self.tree, self._supplied = tree, peaks
         self.metrics = work_metrics(tree)
         self._facts = tree.profile.devices
 
     @cached_property
     def devices(self) -> list[Device]:
-        return self.tree.devices or [(kind, index) for kind, ids in self._facts.items() for index in ids] or [("", "")]
+        return rated_devices(self.tree)
 
     def peak(self, device: Device, work: str) -> float | None:
         """What the user gave for this work, else the table's rate, else what the user gave for any width."""
         kind, index = device
-        if rate := self.supplied.get(f"{index}:{work}") or self.supplied.get(work):
+        if rate := supplied(self._supplied, index, work):
             return rate
         get = self._facts.get(kind, {}).get(index, {}).get
         with contextlib.suppress(TypeError, ValueError):  # facts from a file may be anything
@@ -71,7 +45,7 @@ class Roofline:
             if work != FLOPS:
                 width = int(work.removeprefix(FLOPS))
                 return specs.max_flops(kind, get("arch"), width, get("num_sms"), get("clock_rate"), name=get("name"))
-        return None if work == BYTES else self.supplied.get(f"{index}:{FLOPS}") or self.supplied.get(FLOPS)
+        return None if work == BYTES else supplied(self._supplied, index, FLOPS)
 
     def missing_peaks(self) -> list[str]:
         return [
@@ -84,7 +58,7 @@ class Roofline:
         """What each node declares. Flops with no width count only where they do not repeat those with one."""
         name = self.metrics[work]
         widths = [other for key, other in self.metrics.items() if key not in (FLOPS, BYTES)] if work == FLOPS else []
-        amounts = [_amount(own[name]) if name in own else 0 for own in self.tree.own]
+        amounts = [amount_of(own[name]) if name in own else 0 for own in self.tree.own]
         for other in widths:
             amounts = [0 if own.get(other) else amount for amount, own in zip(amounts, self.tree.own, strict=True)]
         return amounts
@@ -95,9 +69,11 @@ class Roofline:
         names = [name for key, name in self.metrics.items() if key == work or (work == FLOPS and key != BYTES)]
         amounts: list[Number] = [0] * len(own_values)
         for name in names:
-            amounts = [a + _amount(own[name]) if name in own else a for a, own in zip(amounts, own_values, strict=True)]
+            amounts = [
+                a + amount_of(own[name]) if name in own else a for a, own in zip(amounts, own_values, strict=True)
+            ]
         if len(names) > 1 and (name := self.metrics.get(FLOPS, "")):
-            amounts = [number(own.get(name)) or a for a, own in zip(amounts, own_values, strict=True)]
+            amounts = [amount_of(own.get(name, 0)) or a for a, own in zip(amounts, own_values, strict=True)]
         return self.tree.summed_up(amounts)
 
     @cached_property
@@ -154,8 +130,3 @@ class Roofline:
     def declares(self, index: int) -> bool:
         own = self.tree.own[index]
         return any(own.get(name) for name in self.metrics.values())
-
-
-def _amount(value: Any) -> Number:
-    """A sum that is unknown, or that overflowed and went negative, makes every rate above it unknown."""
-    return value if is_number(value) and value >= 0 else math.nan

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,12 +15,11 @@ from .columns import Column, Metrics
 from .names import frame_of
 from .query import Query, filtered, finish
 from .sheet import Sheet
+from .source_files import SourceFiles
 from .tree import Tree, built, number
 
 NO_LINE = "(no line information)"
 _NOT_A_STALL = STALLED + "selected"
-_LARGEST_SOURCE = 32 << 20
-_LONGEST_LINE = 400
 
 
 def by_line(tree: Tree, pattern: str | None = None) -> Tree:
@@ -58,44 +56,11 @@ def source(tree: Tree, query: Query, pattern: str | None, files: SourceFiles) ->
         if pattern is not None and len(by_line(result.tree)) > 1:
             raise UsageError(f"no sampled kernel, file or function matches '{pattern}'; leave it out to see them all")
         raise UsageError("this profile has no PC samples; record it with `proton-py -m pcsampling`")
-    metrics = Metrics(lines, query.peaks)
     reasons = [name for name in lines.rules if name.startswith(STALLED) and lines.numbers(name)[0]]
-    columns = metrics.columns(query.metrics or [NUM_SAMPLES, NUM_SAMPLES + "/%", *reasons])
+    columns = Metrics(lines, {}).columns([NUM_SAMPLES, NUM_SAMPLES + "/%", *reasons])
     frames = map(frame_of, lines.names, lines.kinds)
     columns.append(Column("source", "source", [frame and files.text(frame.path, frame.line) for frame in frames]))
     return finish(Sheet(lines, columns, result.notes, rooted=False), query, warnings)
-
-
-class SourceFiles:
-    """Reads the files that a profile names. One that has moved is looked for in `folders`, by the end of its path."""
-
-    def __init__(self, folders: Sequence[str] = ()) -> None:
-        for folder in folders:
-            if not os.path.isdir(folder):
-                raise UsageError(f"{folder} is not a folder; give the one that holds the kernels' source files")
-        self._folders = folders
-        self._files: dict[str, list[str] | None] = {}
-
-    def lines(self, path: str) -> list[str] | None:
-        if path not in self._files:
-            parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", "..")]
-            moved = [os.path.join(folder, *parts[at:]) for at in range(len(parts)) for folder in self._folders]
-            self._files[path] = next(filter(None, map(_read, [*moved, path])), None)
-        return self._files[path]
-
-    def text(self, path: str, line: int) -> str | None:
-        lines = self.lines(path)
-        return lines[line - 1][:_LONGEST_LINE].rstrip().expandtabs(4) if lines and 0 < line <= len(lines) else None
-
-
-def _read(path: str) -> list[str] | None:
-    try:
-        if not os.path.isfile(path) or not 0 < os.path.getsize(path) <= _LARGEST_SOURCE:
-            return None
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            return list(file)
-    except (OSError, ValueError):
-        return None
 
 
 class Listed(NamedTuple):

@@ -41,14 +41,14 @@ class Sheet:
         return weights
 
     @cached_property
-    def _ranks(self) -> Sequence[Number]:
+    def _sort_keys(self) -> Sequence[Number]:
         """A list of kernels is sorted by its first column, whatever that is. A tree needs weights to lead the way."""
         first = self.columns[0]
         return self.weights if self.rooted or first.additive else [number(value) for value in first.values]
 
     def children(self, index: int) -> list[int]:
         """Heaviest first."""
-        return sorted(self.tree.children(index), key=self._ranks.__getitem__, reverse=True)
+        return sorted(self.tree.children(index), key=self._sort_keys.__getitem__, reverse=True)
 
     def limit(self, threshold: float | None, depth: int | None) -> None:
         """Hides rows, and leaves the totals as they are. A row stays if one below it reaches the threshold."""
@@ -71,9 +71,10 @@ class Sheet:
             if ends[index] > index + 1:
                 stack += [child for child in reversed(self.children(index)) if shown is None or shown[child]]
 
-    def sorted_order(self) -> list[int]:
-        """The rows below the root as one list, by the first column."""
+    def sorted_order(self, with_unknown: bool = False) -> list[int]:
+        """The rows below the root as one list, by the first column. Those with no number there come last, or not."""
         values = self.columns[0].values
         size = abs if self.base else float
-        rows = [index for index in self.order() if index and is_number(values[index])]
-        return sorted(rows, key=lambda index: size(values[index]), reverse=True)
+        rows = [index for index in self.order() if index]
+        known = sorted((row for row in rows if is_number(values[row])), key=lambda row: -size(values[row]))
+        return known + [row for row in rows if not is_number(values[row])] if with_unknown else known

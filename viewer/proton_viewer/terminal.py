@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from proton_py.model import Profile
-from proton_py.rules import without_unit
 
 from . import advice, facts
-from .columns import Metrics
 from .grid import Grid
 from .layout import Entry, Layout, Line
 from .query import Query, view
 from .sheet import Sheet
-from .text import Screen, cut, printable, width, wrap
+from .text import Screen, cut, paragraphs, printable, width
 from .tree import Tree
 
 _LEAST_ROWS = 20
@@ -26,8 +23,6 @@ _SUMMARY_LINES = 20
 class Look(NamedTuple):
     """The options that change a screen and no number."""
 
-    title: str = ""
-    base_title: str = ""
     everything: bool = False  # fold no row
     format: str | None = None
     also_sorted: bool = False
@@ -35,14 +30,11 @@ class Look(NamedTuple):
 
 def render(sheet: Sheet, screen: Screen, query: Query, look: Look) -> str:
     if sheet.base:
-        head = heading(sheet.base, screen, f"base: {look.base_title}") + heading(
-            sheet.tree, screen, f"new: {look.title}"
-        )
+        head = heading(sheet.base, screen, "base:") + heading(sheet.tree, screen, "new:")
     else:
-        head = heading(sheet.tree, screen, look.title)
+        head = heading(sheet.tree, screen)
     notes = paragraphs(sheet.notes, screen, "dim")
-    # Findings are about the whole run, and would not match the numbers of a part.
-    plain = sheet.rooted and not (sheet.base or query.metrics or query.include or query.exclude)
+    plain = sheet.rooted and not (sheet.base or query.metrics or query.is_of_a_part)
     found = _findings(sheet.tree, query, screen) if plain else []
     caption = paragraphs([f"{sheet.columns[0].title}, new minus base:"], screen, "bold") if sheet.base else []
     budget = max(screen.lines - len(head) - len(caption) - len(notes) - len(found) - 6, _LEAST_ROWS)
@@ -73,15 +65,12 @@ def summary(profile: Profile, width: int | None = None) -> str:
     return screen.encodable("\n".join(head + Grid(sheet, screen, optional=len(sheet.columns) - 2).draw(lines)))
 
 
-def heading(tree: Tree, screen: Screen, title: str = "") -> list[str]:
-    known = [printable(title.strip())] * bool(title) + facts.identity(tree)
+def heading(tree: Tree, screen: Screen, side: str = "") -> list[str]:
+    title = f"{side} {tree.title}".strip()
+    known = [printable(title)] * bool(title) + facts.identity(tree)
     lines = [screen.paint(line, "bold") for line in _joined(known, screen.columns)]
     lines += _joined(facts.timing(tree), screen.columns)
     return lines + paragraphs(facts.problems(tree), screen, "yellow") + paragraphs(facts.remarks(tree), screen, "dim")
-
-
-def paragraphs(texts: Iterable[str], screen: Screen, style: str | None = None, indent: str = "  ") -> list[str]:
-    return [screen.paint(line, style) for text in texts for line in wrap(printable(text), screen.columns, indent)]
 
 
 def _joined(parts: Sequence[str], room: int) -> list[str]:
@@ -102,25 +91,3 @@ def _sorted_rows(sheet: Sheet, screen: Screen, look: Look) -> list[str]:
     rows = Grid(sheet, screen, look.format).draw(lines, printable(f"sorted by {sheet.columns[0].title}"))
     left = [f"… {len(order) - len(shown):,} more; --all lists them."] if len(shown) < len(order) else []
     return rows + paragraphs(left, screen, "dim")
-
-
-def metric_list(tree: Tree, screen: Screen, as_json: bool = False) -> str:
-    """What `-m` takes."""
-    derived = Metrics(tree, {}).derived_names()
-    if as_json:
-        return json.dumps({"stored": {name: rule.value for name, rule in tree.rules.items()}, "derived": derived})
-    bare = [without_unit(name) for name in tree.rules]
-    stored = {
-        printable(short if bare.count(short) == 1 else name): rule.value
-        + printable(name.removeprefix(short) if bare.count(short) == 1 else "")
-        for short, (name, rule) in zip(bare, tree.rules.items(), strict=True)
-    }
-    widest = max(map(width, stored), default=0)
-    lines = [screen.paint("Stored metrics", "bold")]
-    lines += [f"  {name}{' ' * (widest - width(name))}  {rule}" for name, rule in stored.items()]
-    lines += [screen.paint("Derived metrics", "bold"), *(f"  {name}" for name in derived)]
-    rules = (
-        "A time takes /s, /ms, /us or /ns; a rate takes no prefix, g or t; a sum takes /%, /step and avg_. "
-        "Case is ignored."
-    )
-    return screen.encodable("\n".join(lines + paragraphs([rules], screen, "dim")))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import unicodedata
+from collections.abc import Iterable
 from typing import NamedTuple, TextIO
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
@@ -37,7 +38,7 @@ def cut(text: str, room: int, tail: bool = True) -> str:
     return _head(text, max(room - 1 - width(end), 0)) + "…" + end
 
 
-def wrap(text: str, room: int, indent: str) -> list[str]:
+def _wrap(text: str, room: int, indent: str) -> list[str]:
     lines = [""]
     for word in text.split(" "):
         word = cut(word, max(room - len(indent), 8))
@@ -84,3 +85,7 @@ class Screen(NamedTuple):
         except UnicodeEncodeError:
             text = text.translate(_ASCII)
         return text.encode(self.encoding, "backslashreplace").decode(self.encoding)
+
+
+def paragraphs(texts: Iterable[str], screen: Screen, style: str | None = None, indent: str = "  ") -> list[str]:
+    return [screen.paint(line, style) for text in texts for line in _wrap(printable(text), screen.columns, indent)]

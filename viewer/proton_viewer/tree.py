@@ -43,6 +43,7 @@ class Tree:
         self.run: Mapping[str, Any] = profile._run  # not a copy, since a merged run lists every process
         self.processes: Sequence[Mapping[str, Any]] = self.run.get(PROCESSES, ())  # one for each merged file
         self.ranks: Mapping[int, Any] = profile._extras if origin is None and self.processes else {}
+        self.title: str = origin.title if origin else ""  # the name of its file
         self._origin = origin
 
     def __len__(self) -> int:
@@ -77,6 +78,11 @@ class Tree:
         """The facts of each process, whether or not the profile is merged."""
         return self.processes or (self.run,)
 
+    @property
+    def is_complete(self) -> bool:
+        """True unless the file says otherwise."""
+        return self.run.get("complete") is not False
+
     @cached_property
     def steps(self) -> int:
         """The optimizer steps that the totals cover, summed over the ranks, or 0 if they were not counted."""
@@ -90,6 +96,11 @@ class Tree:
     def device(self, index: int) -> Device | None:
         own = self.own[index]
         return (str(own.get(DEVICE_TYPE) or ""), str(own[DEVICE_ID])) if DEVICE_ID in own else None
+
+    def device_mark(self, index: int) -> str:
+        """What follows a node's name where the run used several devices."""
+        device = self.device(index) if len(self.devices) > 1 else None
+        return f" [{'CPU' if device[0] == 'CPU' else 'GPU'} {device[1]}]" if device else ""
 
     def children(self, index: int) -> Iterator[int]:
         ends, child = self.ends, index + 1

@@ -8,6 +8,7 @@ from proton_py.rules import Number, Value
 
 UNKNOWN = "-"
 NS_PER_UNIT = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+PREFIXES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}  # of a rate
 
 
 def three_digits(value: float) -> str:

@@ -10,16 +10,16 @@ import re
 from importlib import resources
 
 from ..query import Query
-from ..samples import SourceFiles
+from ..source_files import SourceFiles
 from ..tree import Tree
 from . import payload
 
 _SCRIPTS = ("format", "dom", "model", "table", "tree", "kernels", "flame", "roofline", "source", "app")
 
 
-def render(tree: Tree, title: str, query: Query, files: SourceFiles | None, base: tuple[Tree, str] | None) -> str:
-    """`files` is None to leave source text out. `base` is the tree and title to compare against."""
-    data = payload.build(tree, title, query, files, base)
+def render(tree: Tree, query: Query, files: SourceFiles | None, base: Tree | None) -> str:
+    """`files` is None to leave source text out."""
+    data = payload.build(tree, query, files, base)
     script = '"use strict";\n' + "".join(_asset(f"{name}.js") for name in _SCRIPTS)
     style = _asset("page.css")
     parts = {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, compress
 from typing import Any
 
@@ -13,11 +13,12 @@ from proton_py.rules import DEVICE_ID, DEVICE_TYPE, END_TIME, NUM_SAMPLES, START
 from .. import advice, compare, facts, kernels, names, samples
 from ..columns import Column, Metrics
 from ..query import Query, filtered, peak_notes
-from ..roofline import BYTES, FLOPS
 from ..sheet import Sheet
+from ..source_files import SourceFiles
 from ..text import printable
 from ..tree import Tree
 from ..units import cell
+from ..work import BYTES, FLOPS
 
 MOST_NODES = 200_000
 _MOST_METRICS = 32
@@ -27,26 +28,25 @@ _LABEL_ROOM = 80
 _UNLISTED = (DEVICE_ID, DEVICE_TYPE, START_TIME, END_TIME)
 
 
-def build(
-    tree: Tree, title: str, query: Query, files: samples.SourceFiles | None, base: tuple[Tree, str] | None
-) -> dict[str, Any]:
-    results, warnings = filtered(query, tree, *([base[0]] if base else []))
+def build(tree: Tree, query: Query, files: SourceFiles | None, base: Tree | None) -> dict[str, Any]:
+    trees = [tree, base] if base else [tree]
+    results, warnings = filtered(query, *trees)
     shown, packer = results[0].tree, _Packer()
     metrics, kernel_metrics = Metrics(shown, query.peaks), Metrics(kernels.by_kernel(shown), query.peaks)
     main = _sheet(metrics, metrics.defaults())
     modes = {"profile": packer.mode(main, _sheet(kernel_metrics, kernels.default_columns(kernel_metrics)))}
     places = packer.places(main)
     if base:
-        modes["diff"] = packer.mode(*(_diff(base[0], tree, query, main, shape) for shape in (None, kernels.by_kernel)))
+        modes["diff"] = packer.mode(*(_diff(base, tree, query, main, shape) for shape in (None, kernels.by_kernel)))
     found = [
         {"evidence": finding.evidence, "advice": finding.advice, "node": places[_node_at(shown, finding.path)]}
-        for finding in advice.find(shown, query.peaks)
+        for finding in ([] if query.is_of_a_part else advice.find(shown, query.peaks))
     ]
     notes = [*results[0].notes, *warnings, *peak_notes(metrics, [], False), *main.notes]
     sections = {"roofline": _roofline(metrics, places, packer), "source": _source(shown, files, packer)}
     return {
-        "title": printable(title) or "Profile",
-        "runs": [_run(tree, title), *([_run(*base)] if base else [])],
+        "title": printable(tree.title) or "Profile",
+        "runs": list(map(_run, trees)),
         "findings": found,
         "notes": [printable(note) for note in dict.fromkeys(notes + packer.notes)] + facts.remarks(tree),
         "frames": packer.frames(),
@@ -56,9 +56,9 @@ def build(
     }
 
 
-def _run(tree: Tree, title: str) -> dict[str, Any]:
+def _run(tree: Tree) -> dict[str, Any]:
     return {
-        "title": printable(title),
+        "title": printable(tree.title),
         "facts": facts.identity(tree) + facts.timing(tree),
         "problems": facts.problems(tree),
     }
@@ -68,9 +68,9 @@ def _sheet(metrics: Metrics, first: list[Column]) -> Sheet:
     """The columns of the terminal's view, then every other stored metric for the selector and the details."""
     tree = metrics.tree
     columns = [column for column in first if column.style != "percent"]  # the page draws shares as bars
-    taken = {metrics.stored_name(column.name.removesuffix("/ns")) for column in columns}
+    taken, keys = {column.stored for column in columns}, {column.name for column in columns}
     rest = [
-        metrics.titled(name, without_unit(name) or name)
+        metrics.stored(name)._replace(name="user." * (name in keys) + name, title=without_unit(name) or name)
         for name in tree.rules
         if name not in (*taken, *_UNLISTED) and (name == NUM_SAMPLES or not is_sample_column(name))
     ]
@@ -82,13 +82,13 @@ def _sheet(metrics: Metrics, first: list[Column]) -> Sheet:
     return sheet
 
 
-def _diff(base: Tree, new: Tree, query: Query, main: Sheet, reshape: Any) -> Sheet:
+def _diff(base: Tree, new: Tree, query: Query, main: Sheet, reshape: Callable[[Tree], Tree] | None) -> Sheet:
     """The differences of the main sheet's sums, under the same names."""
     wanted = [column for column in main.columns if column.is_compared]
-    stored = [column.name for column in wanted]
+    stored = [column.stored for column in wanted if column.stored]
     sheet = compare.diff(base, new.knowing({TIME: Rule.INCLUSIVE}), query._replace(metrics=stored), reshape)
     pairs = zip(sheet.columns, wanted, strict=True)
-    sheet.columns = [column._replace(title=like.title, style=like.style) for column, like in pairs]
+    sheet.columns = [column._replace(name=like.name, title=like.title, style=like.style) for column, like in pairs]
     sheet.leading = 1
     return sheet
 
@@ -104,20 +104,21 @@ class _Packer:
     """Turns sheets into arrays that share one table of frames."""
 
     def __init__(self) -> None:
-        self._frames: dict[tuple[str, str, str | None], int] = {}
+        self._frames: dict[tuple[str, str, str], int] = {}
         self._kept: dict[Sheet, list[bool]] = {}
         self.notes: list[str] = []
 
     def frame(self, tree: Tree, index: int) -> int:
-        device = tree.own[index].get(DEVICE_ID) if len(tree.devices) > 1 else None
-        return self._frames.setdefault((tree.names[index], tree.kinds[index], device), len(self._frames))
+        return self._frames.setdefault(
+            (tree.names[index], tree.kinds[index], tree.device_mark(index)), len(self._frames)
+        )
 
     def frames(self) -> dict[str, list[Any]]:
         """A label is 0 where it is the name."""
         full = [printable(name) for name, _, _ in self._frames]
         labels, labeller = [], names.Labeller()
-        for text, (name, kind, device) in zip(full, self._frames, strict=True):
-            label = labeller.label(name, kind, _LABEL_ROOM) + ("" if device is None else printable(f" [GPU {device}]"))
+        for text, (name, kind, mark) in zip(full, self._frames, strict=True):
+            label = labeller.label(name, kind, _LABEL_ROOM) + printable(mark)
             labels.append(0 if label == text else label)
         return {
             "names": full,
@@ -214,7 +215,7 @@ def _ratio(above: float, below: float) -> float | None:
     return above / below if above > 0 and below > 0 and math.isfinite(above / below) else None
 
 
-def _source(tree: Tree, files: samples.SourceFiles | None, packer: _Packer) -> dict[str, Any] | None:
+def _source(tree: Tree, files: SourceFiles | None, packer: _Packer) -> dict[str, Any] | None:
     if not tree.numbers(NUM_SAMPLES)[0] or len(lines := samples.by_line(tree)) == 1:
         return None
     sheet = Sheet(lines, [Metrics(lines, {}).column(NUM_SAMPLES)], [])
