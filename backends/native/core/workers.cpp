@@ -2,11 +2,12 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <chrono>
 #include <condition_variable>
-#include <system_error>
+#include <thread>
 
 #include "core/base.h"
 
@@ -42,44 +43,29 @@ struct SignalsBlocked {
 }  // namespace
 
 struct Task::State {
-  ~State() {
-    if (getpid() == process && !is_joined) pthread_detach(thread);  // a forked child has no such thread
-  }
-
-  const pid_t process = getpid();
   Event ended;
-  std::mutex joining;
-  pthread_t thread;
-  bool is_joined = true;
+  std::atomic<long> thread{0};  // the kernel's id, until it is known to have gone
 };
 
 Task::Task(std::function<void()> body, const char* name) : state_(std::make_shared<State>()) {
-  struct Job {
-    std::shared_ptr<State> state;
-    std::function<void()> body;
-    const char* name;
-  };
-  auto run = [](void* given) -> void* {
-    const std::unique_ptr<Job> job(static_cast<Job*>(given));
-    pthread_setname_np(pthread_self(), job->name);
-    guarded(job->body);
-    job->state->ended.set();
-    return nullptr;
-  };
-  std::unique_ptr<Job> job(new Job{state_, std::move(body), name});
   SignalsBlocked inherited;
-  if (const int error = pthread_create(&state_->thread, nullptr, run, job.get()))
-    throw std::system_error(error, std::generic_category(), "a thread could not be started");
-  (void)job.release();
-  state_->is_joined = false;
+  std::thread([name, state = state_, body = std::move(body)] {
+    state->thread = syscall(SYS_gettid);
+    pthread_setname_np(pthread_self(), name);
+    guarded(body);
+    state->ended.set();
+  }).detach();
 }
 
+// The thread is not joined, because a forked child could neither join nor detach it.
 bool Task::wait(double seconds) const {
+  constexpr u64 kLingeringNs = 1'000'000'000;
   if (!state_->ended.wait(seconds)) return false;
-  std::lock_guard alone(state_->joining);
-  const u64 until = read_clock(CLOCK_REALTIME) + u64(seconds * 1e9);
-  const timespec deadline{time_t(until / 1'000'000'000), long(until % 1'000'000'000)};
-  return state_->is_joined = state_->is_joined || !pthread_timedjoin_np(state_->thread, nullptr, &deadline);
+  const long thread = state_->thread;
+  for (const u64 until = now() + kLingeringNs; thread && !syscall(SYS_tgkill, getpid(), thread, 0) && now() < until;)
+    std::this_thread::sleep_for(std::chrono::microseconds(20));
+  state_->thread = 0;
+  return true;
 }
 
 struct Repeating::Stop : Event {
