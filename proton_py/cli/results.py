@@ -7,11 +7,13 @@ import json
 import sys
 from collections.abc import Sequence
 
-from proton_viewer import benchmark_columns, benchmark_sheet, benchmark_terminal
+from proton_viewer import benchmark_columns, benchmark_sheet, benchmark_terminal, filters, verdicts
 from proton_viewer.benchmark_sheet import Comparison, Results, Side
 from proton_viewer.peaks import check_devices
+from proton_viewer.query import Query
 from proton_viewer.text import Screen, printable
 
+from ..bench import Timing
 from ..bench.results import read_for_viewing
 from ..errors import UsageError, say
 from ..formats import load, nvbench
@@ -33,8 +35,8 @@ def show(args: argparse.Namespace) -> Comparison | None:
     paths = [*filter(None, [args.diff_profile]), *args.files]
     _check_kinds(paths)
     sides = [Side.of(path, read_for_viewing(path), query.include, query.exclude, query.peaks) for path in paths]
-    ids = (timing.device for side in sides for timing in side.result.timings()) if query.peaks else ()
-    check_devices(query.peaks, (str(device) for device in ids if device is not None))
+    if query.peaks or query.exclude:
+        _check_options(query, [timing for side in sides for timing in side.result.timings()])
     if args.list:
         known = benchmark_columns.available([timing for side in sides for timing in side.timings])
         listed = [column.name for column in known.values()]
@@ -47,6 +49,12 @@ def show(args: argparse.Namespace) -> Comparison | None:
     sheet = Comparison.of(*sides) if args.diff_profile else Results.of(sides, query.metrics)
     emit(sheet, args)
     return sheet if isinstance(sheet, Comparison) else None
+
+
+def _check_options(query: Query, timings: Sequence[Timing]) -> None:
+    check_devices(query.peaks, (str(timing.device) for timing in timings if timing.device is not None))
+    if query.exclude and not any(map(filters.any_of(query.exclude, "exclude"), map(verdicts.title_of, timings))):
+        say(filters.nothing_excluded(query.exclude))
 
 
 def _check_kinds(paths: Sequence[str]) -> None:

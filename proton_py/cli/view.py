@@ -9,7 +9,6 @@ from proton_viewer import compare, metric_list, query, terminal
 from proton_viewer.sheet import Sheet
 from proton_viewer.text import Screen
 
-from ..errors import UsageError
 from ..formats import nvbench
 from ..formats.garbage import no_collection
 from . import viewing
@@ -43,8 +42,6 @@ def holds_results(args: argparse.Namespace) -> bool:
 
 
 def show(args: argparse.Namespace) -> Sheet | None:
-    if args.list and args.csv:
-        raise UsageError("--list has no CSV form; use --json")
     asked = viewing.query_of(args)
     tree = viewing.read(args.files)
     if args.list:

@@ -14,7 +14,7 @@ from proton_viewer.sheet import Sheet
 from proton_viewer.text import Screen
 from proton_viewer.tree import Tree
 
-from ..errors import say
+from ..errors import UsageError, say
 from . import writing
 
 
@@ -59,6 +59,8 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
 def query_of(args: argparse.Namespace) -> Query:
     """The checked options. Those that a command lacks keep their defaults."""
     given = vars(args)
+    if given.get("list") and args.csv:
+        raise UsageError("--list has no CSV form; use --json")
     query = Query(
         metrics=given.get("metrics") or (),
         include=args.include or (),

@@ -26,7 +26,7 @@ from .demangle import demangle
 _PROTONS_OWN = (*KERNEL_RULES, CPU_TIME, *SAMPLE_COLUMNS)
 _BY_OLD_NAME = {name.replace("_", "").lower(): name for name in _PROTONS_OWN}  # 2024 had `DeviceId`, `Time (ns)`
 _HATCHET_ID = "_hatchet_nid"
-_CYCLES = ("cycles", "normalized_cycles")
+CYCLES = ("cycles", "normalized_cycles")
 _DEVICE_TYPES = {"0": "HIP", "1": "CUDA"}  # instrumented profiles hold the number of Proton's enum
 _FRAME = re.compile(r":\d+@[^@]*$|@[^@:]+:\d+$")  # `file:line@function`, and 2024's `file@function:line`
 _IN_A_FILE = re.compile(r"^[/<]|\.\w+[:@]")  # what tells a frame from a scope such as `layer:3@gpu`
@@ -41,8 +41,8 @@ def adopt(
     _rename_metrics(own, types)
     _name_devices(own, types)
     rules = _rules(own[0], types)
-    for metric in _CYCLES:
-        if types.keys() >= set(_CYCLES) and types[metric] <= {int, float}:
+    for metric in CYCLES:
+        if types.keys() >= set(CYCLES) and types[metric] <= {int, float}:
             rules[metric] = Rule.INCLUSIVE if _subtract_children(parents, own, metric) else Rule.EXCLUSIVE
     kinds = _kinds(parents, names, own)
     _demangle_kernels(parents, names, kinds)
@@ -83,7 +83,7 @@ def _name_devices(own: list[dict[str, Any]], types: dict[str, set[type]]) -> Non
         for values in own:
             if type(values.get(DEVICE_ID)) is int:
                 values[DEVICE_ID] = str(values[DEVICE_ID])
-    if _CYCLES[0] in types and types.get(DEVICE_TYPE) == {str}:
+    if CYCLES[0] in types and types.get(DEVICE_TYPE) == {str}:
         for values in own:
             if values.get(DEVICE_TYPE) in _DEVICE_TYPES:
                 values[DEVICE_TYPE] = _DEVICE_TYPES[values[DEVICE_TYPE]]
@@ -138,7 +138,7 @@ def _kinds(parents: Sequence[int], names: Sequence[str], own: Sequence[dict[str,
             kinds[index] = "function"
         elif NUM_SAMPLES in values:
             kinds[index] = "line" if kinds[parent] == "kernel" else "kernel"
-        elif _CYCLES[1] in values and parent and _CYCLES[1] not in own[parent] and kinds[parents[parent]] != "kernel":
+        elif CYCLES[1] in values and parent and CYCLES[1] not in own[parent] and kinds[parents[parent]] != "kernel":
             kinds[parent] = "kernel"  # instrumented scopes lie inside their kernel
     return kinds
 

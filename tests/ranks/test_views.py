@@ -41,6 +41,12 @@ def test_files_a_folder_and_a_merged_file_give_one_view(tmp_path, command):
     assert "gemm" in command("top", folder)[1] and command("diff", folder, tmp_path / "all.hatchet")[0] == 0
 
 
+def test_a_long_list_of_absent_ranks_leaves_room_for_the_name():
+    ranks = [rank(n, kernel("k", 1), *[kernel("on_even_ranks", 1)] * (1 - n % 2)) for n in range(16)]
+    assert "on_even_ranks [not in 8 ranks]" in str(proton_viewer.view(ranks))
+    assert rows(ranks, "missing_ranks")["on_even_ranks"] == ["1, 3, 5, 7, 9, 11, 13, 15"]
+
+
 def test_the_spread_as_metrics():
     found = rows(uneven(), SPREAD)
     assert found["step"] == [660, 120, 220, 400, 1, 3, None]

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from viewer.trees import A100, A100_FLOPS16, H100, H100_FLOPS16, MS, kernel, profile, scope, thousand, wide
+from formats import seeds
+from viewer.trees import A100, A100_FLOPS16, H100, H100_FLOPS16, MS, host_scope, kernel, profile, scope, thousand, wide
 
 
 def times(ask, tree, *options):
@@ -132,3 +133,14 @@ def test_an_exclusion_says_that_host_time_stays_in_the_scopes_above(ask):
     assert outcome.line("outer").split()[0] == "100"
     assert "but for the cpu_time of the scopes above it" in " ".join(outcome.out.split())
     assert "cpu_time" not in ask("view", tree, "-e", "k").out
+
+
+def test_an_exclusion_of_no_benchmark_is_a_warning_too(ask, tmp_path):
+    (path := tmp_path / "results.json").write_text(json.dumps(seeds.nvbench()))
+    assert ask("view", path, "-e", "zzz").err == "proton-py: no name matches the exclude pattern 'zzz'\n"
+    assert "use --json" in ask("view", path, "--list", "--csv").refusal
+
+
+def test_an_ancestor_of_a_match_keeps_its_own_time(ask):
+    tree = profile(host_scope("step", 10, host_scope("io", 30), host_scope("math", 60)))
+    assert times(ask, tree, "-i", "io") == {"ROOT": 40, "step": 40, "step/io": 30}

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from formats import samples
 from viewer.trees import MS, SOURCE, host_scope, kernel, line, profile, scope, thousand, training
 
 
@@ -139,3 +140,13 @@ def test_devices_stay_apart_for_scripts_too(ask):
     for options, expected in (((), [("1", 7), ("0", 6)]), (("-i", "^[ab]$"), [("1", 7), ("0", 5)])):
         rows = json.loads(ask("top", tree, "--json", *options).out)["rows"]
         assert [(row["device"], row["metrics"]["time/ns"]) for row in rows] == expected
+
+
+@pytest.mark.parametrize("inner", [80, 130])  # past the outer scope's, so that they overlap
+def test_a_kernel_has_the_cycles_of_the_scopes_inside_it(ask, tmp_path, inner):
+    def counted(name, cycles, *children):
+        return samples.node(name, {"cycles": cycles, "normalized_cycles": 1}, *children)
+
+    instrumented = samples.node("k", {}, counted("all", 100, counted("loop", inner)))
+    path = samples.write(tmp_path, samples.triton(instrumented, samples.node("again", {}, instrumented)))
+    assert ask("top", path, "--json").rows["k"]["metrics"] == {"cycles": 200, "cycles/%": 100}

@@ -11,10 +11,10 @@ from proton_py.errors import UsageError
 
 from . import benchmark_columns, verdicts
 from .benchmark_columns import Column
-from .filters import matcher
+from .filters import any_of
 from .peaks import Peaks
 from .records import csv_cell, json_value
-from .verdicts import Pair, Range
+from .verdicts import Pair, Range, title_of
 
 
 class Side(NamedTuple):
@@ -32,16 +32,10 @@ class Side(NamedTuple):
         exclude: Sequence[str] = (),
         peaks: Peaks | None = None,
     ) -> Side:
-        """The patterns are searched in a state's benchmark and name, as in `matmul n=512 Solution=tiled`."""
-
-        def matches(patterns: Sequence[str], timing: Timing) -> bool:
-            return any(matcher(pattern, "filter")(f"{timing.benchmark} {timing.name}".rstrip()) for pattern in patterns)
-
-        every = [benchmark_columns.with_peaks(timing, peaks or {}) for timing in result.timings()]
-        kept = [
-            timing for timing in every if (not include or matches(include, timing)) and not matches(exclude, timing)
-        ]
-        return Side(title, result, kept)
+        """The patterns are searched in each state's title."""
+        included, excluded = any_of(include or [""], "include"), any_of(exclude, "exclude")
+        kept = (timing for timing in result.timings() if included(name := title_of(timing)) and not excluded(name))
+        return Side(title, result, [benchmark_columns.with_peaks(timing, peaks or {}) for timing in kept])
 
     @property
     def run(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from proton_py.errors import UsageError
+from proton_py.formats.triton_tree import CYCLES
 from proton_py.rules import (
     BUILT_IN_RULES,
     CALLS,
@@ -33,7 +34,7 @@ from .work import BYTES, FLOPS
 _RATE = re.compile(r"([kmgtp]?)(?:flops?(\d*)|(bytes?|b))/s")
 _OVER_RANKS = re.compile(r"rank_(min|mean|max|slowest)_(.+)")
 # Measured from a node's start to its end, so a node's own value already holds its children's.
-SPANS = (CPU_TIME, "cycles", "normalized_cycles")
+SPANS = (CPU_TIME, *CYCLES)
 
 
 class Column(NamedTuple):

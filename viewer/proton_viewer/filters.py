@@ -38,7 +38,7 @@ def matcher(pattern: str, option: str) -> Callable[[str], bool]:
     return lambda name: search(name) is not None
 
 
-def _any_of(patterns: Sequence[str], option: str) -> Callable[[str], bool]:
+def any_of(patterns: Sequence[str], option: str) -> Callable[[str], bool]:
     """Each pattern is compiled alone: joined by `|`, the flags and groups of one would reach into the next."""
     matchers = [matcher(pattern, option) for pattern in patterns]
     return lambda name: any(matches(name) for matches in matchers)
@@ -48,7 +48,11 @@ def quoted(patterns: Sequence[str]) -> str:
     return " or ".join(f"'{pattern}'" for pattern in patterns)
 
 
-def matching(tree: Tree, matches: Callable[[str], bool]) -> list[int]:
+def nothing_excluded(patterns: Sequence[str]) -> str:
+    return f"no name matches the exclude pattern {quoted(patterns)}"
+
+
+def _matching(tree: Tree, matches: Callable[[str], bool]) -> list[int]:
     """The nodes below the root whose names match."""
     names = set(filter(matches, set(tree.names)))
     return [index for index, name in enumerate(tree.names) if name in names and index] if names else []
@@ -61,10 +65,10 @@ def apply(tree: Tree, include: Sequence[str], exclude: Sequence[str], overhead: 
         steps.append(("", "The profiler's own work", lambda name: name.partition(":")[0] == _METADATA))
     for option, patterns in (("exclude", exclude), ("include", include)):
         if patterns:
-            steps.append((option, f"What --{option} {quoted(patterns)} rules out", _any_of(patterns, option)))
+            steps.append((option, f"What --{option} {quoted(patterns)} rules out", any_of(patterns, option)))
     notes, unmatched = [], []
     for option, subject, matches in steps:
-        found = matching(tree, matches)
+        found = _matching(tree, matches)
         if not found and option:
             unmatched.append(option)
         if not found and option != "include":

@@ -9,6 +9,7 @@ from typing import Any
 
 from proton_py.builder import TreeBuilder
 from proton_py.errors import UsageError
+from proton_py.formats.triton_tree import CYCLES
 from proton_py.metrics import is_sample_column
 from proton_py.rules import (
     CALLS,
@@ -54,6 +55,7 @@ def by_kernel(tree: Tree, callers: Callable[[str], bool] | None = None) -> Tree:
     if tree.on_cpu and CALLS in rules:
         rules[CALLS] = Rule.INCLUSIVE  # a scope's calls are the sum over its callers, as a kernel's launches are
     work = list(work_metrics(tree).values())
+    has_surroundings = bool(work or rules.keys() & {NUM_SAMPLES, *CYCLES})
     rate_ns: dict[int, Number] = {}  # a kernel's rates leave out the call paths that declare no work
     for members in groups.values():
         first, device = members[0], tree.device(members[0])
@@ -66,10 +68,9 @@ def by_kernel(tree: Tree, callers: Callable[[str], bool] | None = None) -> Tree:
                 node = builder.child(node, name, kind)
         tables: list[Mapping[str, Any]] = [tree.own[index] for index in members]
         if not tree.on_cpu:
-            tables = (
-                [_with_surroundings(tree, index, work) for index in members] if work or NUM_SAMPLES in rules else tables
+            tables = _with_extremes(
+                [_with_surroundings(tree, at, work) for at in members] if has_surroundings else tables
             )
-            tables = _with_extremes(tables)
         for metric in dict.fromkeys(chain.from_iterable(tables)):
             values = [table[metric] for table in tables if metric in table]
             overflowed = metric in work and len(values) > 1 and min(map(number, values)) < 0
@@ -81,11 +82,14 @@ def by_kernel(tree: Tree, callers: Callable[[str], bool] | None = None) -> Tree:
 
 
 def _with_surroundings(tree: Tree, index: int, work: list[str]) -> Mapping[str, Any]:
-    """A kernel's own values, with the samples of its lines and the work of each scope that holds nothing else."""
+    """A kernel's own values, with the samples or cycles inside it and the work of scopes that hold nothing else."""
     own, more = tree.own[index], []
     for below in range(index + 1, tree.ends[index]):
         if tree.kinds[below] == "line":
             more += [(name, value) for name, value in tree.own[below].items() if is_sample_column(name)]
+        for name in CYCLES:  # where they are exclusive, the outermost scopes hold those of the others
+            if name in tree.own[below] and (tree.rules[name] is Rule.INCLUSIVE or tree.parents[below] == index):
+                more.append((name, tree.own[below][name]))
     if work and (time := own.get(TIME)):
         times = tree.totals(TIME)
         while (index := tree.parents[index]) and times[index] == time and not tree.rate_ns.get(index):
@@ -131,8 +135,7 @@ def default_columns(metrics: Metrics) -> list[Column]:
     if tree.on_cpu:
         titles = {"time/ns": "self time", "time/%": "share", CALLS: CALLS, "avg_time/ns": "mean"}
         return [metrics.titled(name, title) for name, title in titles.items() if name != CALLS or CALLS in tree.rules]
-    if not tree.numbers(TIME)[0] and (NUM_SAMPLES in tree.rules or "cycles" in tree.rules):
-        counter = NUM_SAMPLES if NUM_SAMPLES in tree.rules else "cycles"
+    if not tree.numbers(TIME)[0] and (counter := next(filter(tree.rules.get, (NUM_SAMPLES, *CYCLES)), None)):
         return [metrics.column(counter), metrics.column(f"{counter}/%")._replace(title="share")]
     titles = {"time/ns": "GPU time", "time/%": "share", COUNT: COUNT, "avg_time/ns": "mean"}
     if MAX_TIME in tree.origin.rules:

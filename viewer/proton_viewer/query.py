@@ -58,7 +58,7 @@ def filtered(query: Query, *trees: Tree) -> tuple[list[filters.Filtered], list[s
         raise UsageError(f"no name{left} matches the include pattern {patterns}; `view --all` lists the names")
     warnings = list(dict.fromkeys(warning for result in results for warning in overflow_warnings(result.tree)))
     if all("exclude" in result.unmatched for result in results):
-        warnings.append(f"no name matches the exclude pattern {filters.quoted(query.exclude)}")
+        warnings.append(filters.nothing_excluded(query.exclude))
     return results, warnings
 
 

@@ -9,8 +9,10 @@ from proton_py.merging.ranks import MISSING, RANKS, SPREAD, as_text, in_words, u
 from proton_py.rules import Number
 
 from .tree import Tree, is_number
+from .units import counted
 
 STATISTICS = ("min", "mean", "max")
+_LONGEST_ABSENCE = 24  # a longer list would leave no room for the name
 
 
 def count(tree: Tree, index: int) -> int | None:
@@ -63,8 +65,10 @@ def missing_texts(tree: Tree) -> list[str | None]:
 
 
 def absence(tree: Tree, index: int) -> str:
-    """Names the ranks that lack a node, unless its parent's row has done so."""
+    """Names or counts the ranks that lack a node, unless its parent's row has done so."""
     lacking = missing(tree, index)
     if not lacking or lacking == missing(tree, tree.parents[index]):
         return ""
-    return f"not in {in_words(unpacked(lacking))}"
+    if len(words := in_words(labels := list(unpacked(lacking)))) > _LONGEST_ABSENCE:
+        words = counted(len(labels), "rank" if type(labels[-1]) is int else "file")
+    return f"not in {words}"

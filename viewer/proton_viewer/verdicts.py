@@ -114,12 +114,14 @@ def gate(pairs: Sequence[Pair], allowed: float) -> tuple[bool, str]:
     }
     for pair in pairs:
         if pair.verdict == "failed" and (pair.base.time if pair.base else pair.either.benchmark in was_measured):
-            return False, f"{_title(pair)} ran before, and now fails ({pair.reason})"
+            return False, f"{title_of(pair.either)} ran before, and now fails ({pair.reason})"
     if not (changes := [(pair.change, pair) for pair in pairs if pair.change is not None]):
         raise UsageError("no state was measured in both files, so --fail-above has nothing to judge; run the same ones")
     for _, pair in changes:
         if pair.base and pair.new and _differ_in_method(pair.base, pair.new):
-            raise UsageError(f"{_title(pair)} was {pair.reason}; for --fail-above, measure both with the same options")
+            raise UsageError(
+                f"{title_of(pair.either)} was {pair.reason}; for --fail-above, measure both with the same options"
+            )
     above = [(change, pair) for change, pair in changes if round(100 * change, 9) > allowed]
     if past := [(change, pair) for change, pair in above if pair.verdict == "slower" or pair.reason]:
         change, worst = max(past, key=lambda item: item[0])
@@ -129,12 +131,13 @@ def gate(pairs: Sequence[Pair], allowed: float) -> tuple[bool, str]:
         )
         more = f", as {'is' if len(past) == 2 else 'are'} {counted(len(past) - 1, 'other')}" if len(past) > 1 else ""
         why = f"; {worst.reason}" if worst.reason else ""
-        return False, f"{_title(worst)} went {times}, past the limit of +{allowed:g}%{more}{why}"
+        return False, f"{title_of(worst.either)} went {times}, past the limit of +{allowed:g}%{more}{why}"
     evidence = f"none of {counted(len(changes), 'state')} is slower by more than {allowed:g}%"
     evidence += f", but for {len(above):,} within their noise" if above else ""
     missing = sum(bool(pair.base and pair.base.time) and pair.change is None for pair in pairs)
     return True, evidence + (f"; {missing:,} of the base's were not measured again" if missing else "")
 
 
-def _title(pair: Pair) -> str:
-    return f"{pair.either.benchmark} {pair.either.name}".rstrip()
+def title_of(timing: Timing) -> str:
+    """A state's benchmark and name, as in `matmul n=512 Solution=tiled`."""
+    return f"{timing.benchmark} {timing.name}".rstrip()
