@@ -1,9 +1,15 @@
-"""This process's place in a job of many, as launchers put it into the environment."""
+"""This process's place in a job of many, as launchers put it into the environment or PyTorch knows it."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import math
 import os
-from typing import NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from ..importing import when_imported
 
 # The rank, and the number of ranks.
 _VARIABLES = (
@@ -22,7 +28,43 @@ class Rank(NamedTuple):
     is_one_of_several: bool
 
 
+_in_group: Rank | None = None
+
+
 def current() -> Rank | None:
+    """`torch.multiprocessing.spawn` and Lightning set no rank, so their workers have none or their parent's."""
+    launched = _from_launcher()
+    return _in_group if _in_group and (_in_group.world_size or 0) > _size_of(launched) else launched
+
+
+def _size_of(rank: Rank | None) -> float:
+    return 1 if not rank or not rank.is_one_of_several else rank.world_size or math.inf
+
+
+@functools.cache
+def watch_process_group() -> None:
+    """A job destroys its group before its profile is written, so the rank is noted as the group is made."""
+    when_imported("torch.distributed.distributed_c10d", _watch)
+
+
+def _watch(c10d: ModuleType) -> None:
+    def note() -> None:
+        global _in_group
+        if c10d.is_initialized():
+            _in_group = Rank(c10d.get_rank(), c10d.get_world_size(), True)
+
+    def set_and_note(*args: Any, **kwargs: Any) -> Any:
+        result = set_default(*args, **kwargs)
+        with contextlib.suppress(Exception):
+            note()
+        return result
+
+    note()
+    set_default = c10d._update_default_pg
+    vars(c10d)["_update_default_pg"] = set_and_note
+
+
+def _from_launcher() -> Rank | None:
     for rank_name, size_name in _VARIABLES:
         if (number := _number(rank_name)) is not None:
             size = _number(size_name)
@@ -39,7 +81,9 @@ def attempt() -> str:
 
 def identity() -> str:
     """Differs between a launcher and its workers, and is the same for a worker and its helpers."""
-    return ",".join(os.environ.get(name, "") for name in ("LOCAL_RANK", *(rank for rank, _ in _VARIABLES)))
+    names = ("LOCAL_RANK", *(rank for rank, _ in _VARIABLES))
+    in_group = f";{_in_group.number}" if _in_group and current() is _in_group else ""
+    return ",".join(os.environ.get(name, "") for name in names) + in_group
 
 
 def _number(name: str) -> int | None:

@@ -124,6 +124,7 @@ def open_session(options: Options, output: Output | None, is_quiet: bool = False
         if output:
             _state.bases.add(output.base)
         _end_with_worker()
+        ranks.watch_process_group()
         return session
 
 
