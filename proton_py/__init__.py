@@ -55,15 +55,24 @@ __all__ = [
 _SUBMODULES = ("bench", "context", "data", "distributed", "hooks", "mode", "tensors")
 _HOMES = {"profile": "profiling"} | dict.fromkeys(("start", "activate", "deactivate", "finalize"), "sessions")
 
+
+def _find(name: str) -> Any:
+    if name in _SUBMODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'scopes')}"), name)
+
+
 if not TYPE_CHECKING:  # a checker would take every misspelt name for one of these
 
     def __getattr__(name: str) -> Any:
         if name in _SUBMODULES:
-            return importlib.import_module(f"{__name__}.{name}")
+            return _find(name)
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        found = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'scopes')}"), name)
-        return found
+        # All at once, so that this function can go: CPython looks up `proton.scope` slowly in a module that has it.
+        globals().update({each: _find(each) for each in (*__all__, *_SUBMODULES) if each not in globals()})
+        globals().pop("__getattr__", None)
+        return globals()[name]
 
 
 def __dir__() -> list[str]:
