@@ -1,4 +1,4 @@
-"""One phase's sums, as native/core/dump.cpp writes them. Paths, symbols and shapes are ids, and times are nanoseconds."""
+"""One phase's sums, as native/core/dump.cpp writes them. Paths, symbols and shapes are ids; times are in ns."""
 
 from __future__ import annotations
 

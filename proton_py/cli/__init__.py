@@ -27,6 +27,7 @@ COMMANDS = {
     "doctor": "check that this machine can record a GPU",
 }
 _IMPLIES_RUN = ("python", "pytest", "torchrun")
+_PROFILES = (".hatchet", ".hatchet_msgpack", ".chrome_trace")
 
 
 class Parser(argparse.ArgumentParser):
@@ -56,7 +57,7 @@ def _dispatch(words: list[str]) -> int:
     if not words:
         raise UsageError("nothing to do; try `proton-py script.py`, or see `proton-py --help`")
     first = words[0]
-    if first in ("-h", "--help"):
+    if first in ("-h", "--help", "help"):
         print("usage: proton-py COMMAND [options]\n       proton-py [options] script.py [args...]\n\ncommands:")
         print(*(f"  {name:9}{summary}" for name, summary in COMMANDS.items()), sep="\n")
         print("\n`proton-py COMMAND --help` lists a command's options.")
@@ -68,6 +69,8 @@ def _dispatch(words: list[str]) -> int:
         return 0
     if first in COMMANDS:
         name, words = first, words[1:]
+    elif first.endswith(_PROFILES) and not first.startswith("-"):
+        raise UsageError(f"{first} is a profile; see it with `proton-py view {first}`")
     elif first.startswith(("-", "python3")) or first.endswith(".py") or os.sep in first or first in _IMPLIES_RUN:
         name = "run"
     else:

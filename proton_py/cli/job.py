@@ -9,6 +9,7 @@ import os
 import sys
 from typing import Any, NamedTuple
 
+from .. import scope as scope  # and with it all that records, before a module beside the script can get in the way
 from ..errors import ProtonError, say
 from ..recording import helper_process, ranks, registry
 from ..recording.options import Options, is_disabled
@@ -30,9 +31,13 @@ class Plan(NamedTuple):
     def to_text(self) -> str:
         return json.dumps(self)
 
+    @staticmethod
+    def from_text(text: str) -> Plan:
+        return Plan(*json.loads(text))
+
 
 def begin() -> None:
-    plan = Plan(*json.loads(os.environ[PLAN]))
+    plan = Plan.from_text(os.environ[PLAN])
     is_target = plan.pid == (os.getppid() if plan.is_supervised else os.getpid())
     if is_disabled() or _is_our_own_command():
         return
@@ -55,7 +60,10 @@ def begin() -> None:
 
 def _is_our_own_command() -> bool:
     """A job script may view or merge profiles, or profile a step of its own."""
-    return os.path.basename(sys.argv[0]) == "proton-py" or sys.orig_argv[1:3] == ["-m", __package__]
+    return os.path.basename(sys.argv[0]) == "proton-py" or sys.orig_argv[1:3] in (
+        ["-m", __package__],
+        ["-m", "proton_py"],
+    )
 
 
 def _is_launcher() -> bool:
@@ -66,13 +74,14 @@ def _is_launcher() -> bool:
 
 def _summarise(plan: Plan, by_signal: bool) -> None:
     """Another process does it, because the viewer's imports must not meet the script's modules."""
-    if by_signal or plan.is_quiet:
-        for path in () if plan.is_quiet else listed(plan.manifest):
+    paths = listed(plan.manifest)
+    if by_signal or (plan.is_quiet and paths):
+        for path in () if plan.is_quiet else paths:
             say(f"wrote {path}")
         return _remove(plan.manifest)
     with contextlib.suppress(AttributeError, OSError, ValueError):  # so that the job's own output comes first
         sys.stdout.flush()
-    words = helper_process.command("proton_py.cli.summary", plan.manifest)
+    words = helper_process.command("proton_py.cli.summary", plan.to_text())
     with contextlib.suppress(OSError, KeyboardInterrupt):
         os.waitpid(os.posix_spawn(words[0], words, os.environ), 0)
 

@@ -14,9 +14,9 @@ import proton_backends
 
 from .. import DEFAULT_PROFILE_NAME
 from ..errors import UsageError
-from ..recording.options import Options, is_disabled
+from ..recording.options import MODES, Options, is_disabled
 from ..recording.output import STANDARD_OUTPUT, Output, base_of
-from . import job, supervisor
+from . import COMMANDS, job, supervisor
 
 _BOOTSTRAP = os.path.join(os.path.dirname(__file__), "bootstrap")
 _OUR_OWN = ("name", "quiet", "module", "target")  # the other arguments are keywords of `start`
@@ -35,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--snapshot-every", type=float, metavar="SECONDS", help="rewrite the file while the job runs")
     add("--steps", type=_steps, metavar="FIRST:END", help="record only these optimizer steps, counted from 0")
     add("--telemetry", action="store_true", help="record energy by scope, and each GPU's power and throttling")
-    add("--max-nodes", type=int, metavar="N", help="how many distinct call paths to keep (default: a million)")
+    add("--max-nodes", type=int, metavar="N", help="how many call paths and kernels to keep (default: a million)")
     add("--sample-kernels", metavar="RE", help="take PC samples of these kernels only")
     add("--sample-period", type=int, metavar="CYCLES", help="cycles between PC samples")
     add(
@@ -62,11 +62,17 @@ def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespa
             break
     args = parser.parse_args(words[:end])
     args.target = words[end + 1 :] if words[end : end + 1] == ["--"] and not args.module else words[end:]
+    if end and not args.module and words[end:] and words[end] in COMMANDS:  # `view` and `top` are programs too
+        raise UsageError(
+            f"{words[end]!r} must come before the options; to profile a program of that name, put -- before it"
+        )
     return args
 
 
 def execute(args: argparse.Namespace) -> int:
     keywords = {key: value for key, value in vars(args).items() if key not in _OUR_OWN}
+    if args.mode and args.mode.partition(":")[0] not in MODES:
+        raise UsageError(f"unknown mode {args.mode!r}; choose from {', '.join(MODES)}, or run a module with --module")
     options = Options.checked(**keywords)
     if options.backend:
         proton_backends.named(options.backend)
@@ -94,6 +100,8 @@ def _steps(text: str) -> tuple[int, int]:
     first, _, end = text.partition(":")
     if not (first or "0").isdecimal() or not end.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not FIRST:END, such as 10:20")
+    if int(first or 0) >= int(end):
+        raise argparse.ArgumentTypeError(f"{text!r} holds no step; END is the one after the last, as in 10:20")
     return int(first or 0), int(end)
 
 

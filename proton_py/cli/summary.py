@@ -7,29 +7,42 @@ import os
 import shlex
 import sys
 
+import proton_backends
+
 from ..errors import ProtonError, say
 from ..merging import load_or_merge
-from ..recording.output import listed
+from ..recording.options import Options
+from ..recording.output import Output, listed
+from .job import Plan
 
 _LARGEST_TO_SHOW = 64 << 20  # reading more would keep the user waiting
 
 
 def main() -> None:
     with contextlib.suppress(KeyboardInterrupt):
-        show(sys.argv[1], is_quiet=False)
+        show(Plan.from_text(sys.argv[1]))
 
 
-def show(manifest: str, is_quiet: bool) -> None:
+def show(plan: Plan) -> None:
     """Removes the manifest too."""
-    paths = [_shorter(path) for path in listed(manifest)]
+    paths = [_shorter(path) for path in listed(plan.manifest)]
     with contextlib.suppress(OSError):
-        os.unlink(manifest)
+        os.unlink(plan.manifest)
     if not paths:
-        return say("no process recorded anything, so no file was written; add scopes, or try `-k torch`")
-    if is_quiet:
+        earlier = [_shorter(path) for path in Output(plan.base, started=sys.maxsize).earlier_files()]
+        outcome = f"{earlier[0]} is still that of an earlier run" if earlier else "no file was written"
+        return say(f"no process recorded anything, so {outcome}; {_advice(plan)}")
+    if plan.is_quiet:
         return None
+    if len(paths) > 1:
+        say(f"wrote {len(paths)} files")
     with contextlib.suppress(OSError, ProtonError):
-        _show_tree(paths)
+        if sum(map(os.path.getsize, paths)) <= _LARGEST_TO_SHOW:
+            from proton_viewer.terminal import summary
+
+            if len(profile := load_or_merge(paths)) == 1:
+                return say(f"nothing was recorded; {_advice(plan)}")
+            print(summary(profile), file=sys.stderr)
     if len(paths) <= 4:
         words = " ".join(map(shlex.quote, paths))
     else:
@@ -38,22 +51,17 @@ def show(manifest: str, is_quiet: bool) -> None:
     return say(f"see more with: proton-py view {words}")
 
 
-def _show_tree(paths: list[str]) -> None:
-    from proton_viewer.terminal import summary
-
-    if len(paths) > 1:
-        say(f"wrote {len(paths)} files")
-    if sum(map(os.path.getsize, paths)) > _LARGEST_TO_SHOW:
-        return
-    profile = load_or_merge(paths)
-    if len(profile) > 1:
-        print(summary(profile), file=sys.stderr)
-    elif profile.run.get("notes"):  # the job has said them
-        say("nothing was recorded")
-    elif profile.run.get("backend") == "cpu":
-        say("nothing was recorded: the cpu backend times scopes; add some, or try `-k torch`")
-    else:
-        say("no GPU work was seen; if there was some, `proton-py doctor` checks the set-up")
+def _advice(plan: Plan) -> str:
+    """Why a job with these options may have recorded nothing."""
+    options = Options.checked(**plan.keywords)
+    forks = "forked workers are not profiled, so start them with spawn"
+    if options.steps:
+        return "--steps counts the steps of a torch.optim optimizer, and the job must reach the first"
+    if (proton_backends.named(options.backend) if options.backend else proton_backends.present()).on_device:
+        return f"no GPU work was seen. If there was some, `proton-py doctor` checks the set-up; {forks}"
+    if {"torch", "torch.ops"}.isdisjoint(options.hooks):
+        return "the cpu backend times only scopes, so add some, or put `-k torch` before the script"
+    return f"no PyTorch module was seen to run; {forks}"
 
 
 def _shorter(path: str) -> str:

@@ -26,7 +26,7 @@ def run(program: str, words: list[str], plan: Plan) -> int:
         received = signal.sigwaitinfo(awaited)
         if received.si_signo != signal.SIGCHLD and received.si_code != _FROM_THE_KERNEL:
             os.kill(child, received.si_signo)
-    show(plan.manifest, plan.is_quiet)
+    show(plan)
     if (status := os.waitstatus_to_exitcode(ended[1])) >= 0:
         return status
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # ours would replace the command's

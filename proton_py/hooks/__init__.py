@@ -32,7 +32,8 @@ def checked(hook: Any) -> tuple[Any, ...]:
     for one in given:
         is_object = not isinstance(one, type) and all(callable(getattr(one, name, None)) for name in ("enter", "exit"))
         if not is_object and not (isinstance(one, str) and one in HOOKS):
-            raise UsageError(f"unknown hook {one!r}; choose from {', '.join(HOOKS)}, or give an instance of Hook")
+            objects = "" if isinstance(one, str) else ", or give an instance of Hook"
+            raise UsageError(f"unknown hook {one!r}; choose from {', '.join(HOOKS)}{objects}")
     return given
 
 

@@ -18,18 +18,18 @@ switch = _HOOK.switch
 class _Window:
     def __init__(self, session: Session, first: int, last: int) -> None:
         self._session, self._first, self._last = session, first, last
-        self._done = 0
+        self.done = 0
         self.note = ""
         if first:
             session.hold(True)
             self._explain()
 
     def step_ended(self) -> None:
-        self._done += 1
-        if self._done <= self._first:
+        self.done += 1
+        if self.done <= self._first:
             self._explain()
-        if self._done in (self._first, self._last):
-            self._session.hold(self._done == self._last)
+        if self.done in (self._first, self._last):
+            self._session.hold(self.done == self._last)
 
     def _explain(self) -> None:
         """The file may be written at any moment, so it always has a note on why it would be empty."""
@@ -37,9 +37,9 @@ class _Window:
         if self.note in notes:
             notes.remove(self.note)
         self.note = ""
-        if self._done < self._first:
+        if self.done < self._first:
             self.note = (
-                f"nothing was recorded: steps {self._first}:{self._last} were asked for, and only {self._done} "
+                f"nothing was recorded: steps {self._first}:{self._last} were asked for, and only {self.done} "
                 "steps of a torch.optim optimizer had ended; ask for earlier ones"
             )
             notes.append(self.note)
@@ -56,7 +56,7 @@ def attach(session: Session) -> None:
 
 def detach(session: Session) -> None:
     _HOOK.detach(session)
-    note = _windows.pop(session).note
-    is_summarised = session.output and session.output.manifest  # by the command
-    if note and not is_summarised and session.run["pid"] == os.getpid():
-        say(note)
+    window = _windows.pop(session)
+    may_be_a_launcher = session.output and session.output.manifest and not window.done  # then the command explains
+    if window.note and not may_be_a_launcher and session.run["pid"] == os.getpid():
+        say(window.note)

@@ -17,7 +17,7 @@ from ..errors import UsageError, optional
 
 FORMATS = ("hatchet", "hatchet_msgpack", "chrome_trace")
 DEFAULT_MAX_NODES = 1_000_000
-_MODES = {"pcsampling": ("interval", "serialize"), "periodic_flushing": ("format",)}
+MODES = {"pcsampling": ("interval", "serialize"), "periodic_flushing": ("format",)}
 _TRUE = ("1", "true", "yes", "y", "on")
 _FALSE = ("0", "false", "no", "n", "off")
 # These cannot be caught, or mean that the job is ending or has crashed.
@@ -102,7 +102,7 @@ def _parse_mode(mode: str) -> tuple[str, dict[str, str]]:
     if not mode:
         return "", {}
     name, *settings = mode.split(":")
-    known = _MODES[_one_of("mode", name, tuple(_MODES))]
+    known = MODES[_one_of("mode", name, tuple(MODES))]
     pairs = (setting.partition("=") for setting in settings if setting)
     return name, {_one_of(f"option of {name}", key, known): value for key, _, value in pairs}
 

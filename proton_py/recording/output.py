@@ -63,10 +63,21 @@ class Output:
             raise OSError(error.errno, f"{error.strerror}; choose another name for the profile", target) from None
 
     def wants_empty(self) -> bool:
-        """Whether to write a profile that holds nothing. Launchers and helpers under the command do not."""
+        """Whether to write a profile that holds nothing.
+
+        Under the command, launchers and helpers do not. Nor does a job that would replace an earlier run's profile, as
+        one that fails at its first import would.
+        """
+        return not self.manifest or not (self.is_bystander() or set(self.earlier_files()) - self._own_paths())
+
+    def is_bystander(self) -> bool:
+        """Whether this is a launcher or a helper under the command, of which no work is expected."""
         if not self.manifest:
-            return True
-        return self.above is None and not self.is_launcher and not set(listed(self.manifest)) - self._own_paths()
+            return False
+        return self.above is not None or self.is_launcher or bool(set(listed(self.manifest)) - self._own_paths())
+
+    def earlier_files(self) -> list[str]:
+        return [path for format in FORMATS if os.path.isfile(path := self.path(None, format))]
 
     def path(self, part: int | None, format: str) -> str:
         rank, attempt = ranks.current(), ranks.attempt()

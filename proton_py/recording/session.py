@@ -205,7 +205,7 @@ class Session:
                 _report_problems(profile)
 
     def _explain_no_work(self, sums: Sums) -> None:
-        is_launcher = self.output and not self.output.wants_empty() and not sums.host
+        is_launcher = self.output and self.output.is_bystander() and not sums.host
         if sums.awaited and not sums.losses["dropped_records"]:
             self.note(f"kernels were launched, but no record came; {self.backend.explain_missing_records()}")
         elif not is_launcher and (why := self.backend.explain_silence()):

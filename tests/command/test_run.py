@@ -170,6 +170,28 @@ def test_it_says_so_when_nothing_was_seen(sim):
     assert "no process recorded anything" in command("run", "sh", "-c", f"{sys.executable} job.py; true").stderr
 
 
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [((), "put `-k torch` before the script"), (("-k", "torch"), "no PyTorch module"), (("--steps", "5:6"), "--steps")],
+)
+def test_the_advice_for_an_empty_profile_fits_the_options(options, advice):
+    [line] = command(*CPU, *options, script("")).stderr.splitlines()
+    assert advice in line and len(proton.load("proton.hatchet")) == 1
+
+
+@pytest.mark.parametrize("options", [(), ("--quiet", "--snapshot-every", "0.001")])
+def test_a_job_that_records_nothing_keeps_an_earlier_profile(options):
+    command(*CPU, "--quiet", script(WORK))
+    done = command(*CPU, *options, script("import time; time.sleep(0.05); import no_such_module"))
+    assert (done.returncode, files(), calls("proton.hatchet")) == (1, ["proton.hatchet"], {"work": 1})
+    assert "proton.hatchet is still that of an earlier run" in done.stderr
+
+
+def test_the_package_runs_as_the_command():
+    assert plain("-m", "proton_py", *CPU, script(WORK)).returncode == 0
+    assert calls("proton.hatchet") == {"work": 1}
+
+
 def test_a_backend_that_cannot_start_keeps_the_script_from_running(sim):
     done = command(script("print('ran')"), GPUSIM_OTHER_SUBSCRIBER="1")
     assert (done.returncode, done.stdout, done.stderr.count("\n"), files()) == (2, "", 1, [])
@@ -207,6 +229,10 @@ def test_switched_off_it_only_runs_the_script():
         (("--nmae", "x", "job.py"), "unrecognized arguments"),
         (("-b", "cuda", "job.py"), "unknown backend"),
         (("-k", "jax", "job.py"), "unknown hook"),
+        (("-k", "torch", "view", "job.py"), "'view' must come before the options"),
+        (("-m", "http"), "--module"),
+        (("p.hatchet",), "proton-py view p.hatchet"),
+        (("--steps", "5:2", "job.py"), "holds no step"),
         (("--steps", "ten", "job.py"), "not FIRST:END"),
         (("-n", "job.py/p", "job.py"), "choose another name"),
         (("run", sys.executable, "-W", "ignore", "-uI", "job.py"), "python -I would keep the profiler out"),

@@ -17,6 +17,7 @@ MODULES = [*(f"proton_py{part}" for part in PARTS), "proton_viewer"]
 # Users are given these, and do not make them.
 MADE_BY_US = {
     *(f"proton_py.{name}" for name in ("Node", "Profile", "bench.Kernel", "bench.Timing", "bench.TuneResult")),
+    *(f"proton_py.bench.{name}" for name in ("SubBenchmarkResult", "SubBenchmarkState", "Tunable")),
     *(f"proton_viewer.{name}" for name in ("Finding", "Row", "Table")),
 }
 

@@ -41,6 +41,18 @@ def test_scopes_with_no_session_make_no_thread_handler_or_file():
     assert (done.returncode, done.stderr, os.listdir()) == (0, "", ["job.py"])
 
 
+def test_every_name_is_there_whichever_is_used_first():
+    done = python("""
+        import sys, proton_py as proton
+        assert proton.tensors.bits("float16") == 16 and "proton_backends._native" not in sys.modules
+        proton.scope
+        assert "__getattr__" not in vars(proton) and "proton_py.bench.tuning" not in sys.modules
+        assert all(hasattr(proton, name) for name in proton.__all__) and not hasattr(proton, "scpoe")
+        assert proton.bench.tune and proton.distributed.gather and not hasattr(proton.bench, "tnue")
+    """)
+    assert done.returncode == 0, done.stderr
+
+
 def test_viewing_loads_no_native_code():
     with proton.profile(name="p", backend="cpu"):
         mark("a")
@@ -84,7 +96,7 @@ def test_with_no_driver_the_fallback_is_said_and_a_named_backend_is_refused():
         pytest.skip("this machine has a driver")
     first, *_, last = done.stderr.splitlines()
     assert "the cpu backend records host time" in first
-    assert "no NVIDIA driver was found" in last and 'backend="cpu"' in last
+    assert "no NVIDIA driver was found" in last and "use the cpu backend" in last
     assert sorted(os.listdir()) == ["job.py", "p.hatchet"]
 
 

@@ -38,7 +38,7 @@ def driver() -> ctypes.CDLL:
         return ctypes.CDLL("libcuda.so.1")
     except OSError as error:
         raise BackendError(
-            f'no NVIDIA driver was found ({error}); install one, give the container its GPUs, or use backend="cpu"'
+            f"no NVIDIA driver was found ({error}); install one, give the container its GPUs, or use the cpu backend"
         ) from None
 
 

@@ -56,7 +56,7 @@ def sdk_path() -> str:
     if not has_driver():
         raise BackendError(
             f"no AMD driver was found ({DEVICE} is missing, or closed to this user); "
-            'install one, give the container that device, or use backend="cpu"'
+            "install one, give the container that device, or use the cpu backend"
         )
     if path := os.environ.get(VARIABLE) or mapped(_SDK) or next(filter(os.path.isfile, _candidates()), None):
         return path
@@ -78,7 +78,7 @@ def sdk() -> Library:
         raise BackendError(f"rocprofiler-sdk cannot be loaded ({error}); set {VARIABLE} to one that can") from None
     if (version := tuple(part.value for part in parts)) < _OLDEST:
         raise BackendError(
-            f'{path} is version {version[0]}.{version[1]}, whose records differ; install ROCm 7, or use backend="cpu"'
+            f"{path} is version {version[0]}.{version[1]}, whose records differ; install ROCm 7, or use the cpu backend"
         )
     # HIP looks for the SDK among the global symbols, and would load a second copy if it found none.
     return Library(ctypes.CDLL(path, os.RTLD_NOW | os.RTLD_GLOBAL), path, version)
