@@ -88,11 +88,12 @@ def apply(tree: Tree, include: Sequence[str], exclude: Sequence[str], overhead: 
 def _still_held(tree: Tree, keep: list[bool]) -> str:
     """A span cannot do without its children's: they may have run at the same time as each other."""
     for name in (name for name in SPANS if tree.rules.get(name) is Rule.EXCLUSIVE):
-        spanned = [False] * len(tree)  # whether a node that is kept, at or above each, has the metric
-        for index, (parent, own) in enumerate(zip(tree.parents, tree.own, strict=True)):
-            spanned[index] = (index > 0 and spanned[parent]) or (keep[index] and name in own)
-            if spanned[index] and not keep[index] and name in own:
+        index = 0
+        while index < len(tree):
+            is_outermost, end = keep[index] and name in tree.own[index], tree.ends[index]
+            if is_outermost and any(name in tree.own[below] for below in range(index, end) if not keep[below]):
                 return f", but for the {without_unit(name)} of the scopes above it"
+            index = end if is_outermost or not keep[index] else index + 1
     return ""
 
 
