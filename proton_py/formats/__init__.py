@@ -14,9 +14,8 @@ from typing import NamedTuple
 from ..errors import UsageError
 from ..model import Profile
 from . import hatchet, hatchet_msgpack, output
-from .atomic import replacing
 
-__all__ = ["READERS", "WRITERS", "format_of", "hatchet", "hatchet_msgpack", "load", "module", "replacing", "save"]
+__all__ = ["READERS", "WRITERS", "format_of", "hatchet", "hatchet_msgpack", "load", "module", "save"]
 
 
 class Reader(NamedTuple):
