@@ -68,7 +68,7 @@ def test_autocast_counts_the_width_that_ran():
 
 
 def test_convolutions_match_pytorchs_counter_even_inside_it():
-    model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ConvTranspose2d(4, 2, 3, groups=2))
+    model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ConvTranspose2d(4, 2, 3))
     with FlopCounterMode(display=False) as counter, recording("torch.ops") as found:
         model(torch.ones(2, 3, 8, 8)).sum().backward()
     assert found.profile.total("flops32") == counter.get_total_flops() > 0

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils import flop_counter
 
-from ...tensors import Layout, bits, nbytes
+from ...tensors import Layout, nbytes
 from ...tensors.layout import touched
+from .flops import Counter, counter_of, may_have_flops
 
 _Tensor, _Parameter, _STRIDED = torch.Tensor, torch.nn.Parameter, torch.strided
-_OF_SHAPES = flop_counter.shape_wrapper(len).__code__  # of the formulas that see no more than shapes
+UNCOUNTED = {"uncounted_calls": 1}
 _MOST_SIGNATURES = 1024
 
 
@@ -35,41 +35,45 @@ _IGNORES_SECOND = _names("nll_loss_backward nll_loss2d_backward")
 # Only as much of the first argument is touched as the result holds, or as the greatest other argument does.
 _GATHERS = _names("embedding index index_select gather take nll_loss_forward nll_loss2d_forward")
 _SCATTERS = _names("index_put_ _index_put_impl_ index_add_ index_copy_ scatter_ scatter_add_ scatter_reduce_")
-
-_aten = torch.ops.aten
-# PyTorch has no formula for attention on the CPU. The arguments start as those of the GPU's operators do.
-_ALIKE = {
-    _aten._scaled_dot_product_flash_attention_for_cpu: _aten._scaled_dot_product_flash_attention,
-    _aten._scaled_dot_product_flash_attention_for_cpu_backward: _aten._scaled_dot_product_flash_attention_backward,
-}
+# The weights are a list of views of one buffer, which is also an argument and, of these two, the last result.
+_RETURNS_WEIGHTS = _names("_cudnn_rnn miopen_rnn")
+_WEIGHTS_AGAIN = "weight_buf"
 
 
 def cost_of(operator: Any) -> Callable[[Any, Any, Any], dict[str, int]] | None:
     """Gives a call's metrics from its args, kwargs and result. None for an operator that moves no data, as a view."""
     is_free = operator.is_view or torch.Tag.inplace_view in operator.tags or operator._schema.name in _MOVES_NOTHING
-    if is_free or operator.namespace == "inductor":
+    if is_free:
         return None
-    cost = _Cost(operator)
-    return cost.remembered if cost.is_by_shapes else cost.worked_out
+    if counter := counter_of(operator):
+        cost = _Cost(operator, counter)
+        return cost.remembered if counter.is_by_shapes else cost.worked_out
+    if may_have_flops(operator):
+        return unknown
+    return None if operator.namespace == "inductor" else _Cost(operator, None).worked_out
+
+
+def unknown(args: Any, kwargs: Any, result: Any) -> dict[str, int]:
+    """It has no bytes either: alone, they would put it on the roofline as bound by memory."""
+    return {} if type(result) is _Tensor and result.is_meta else UNCOUNTED
 
 
 class _Cost:
     """Bytes are each input read once and each output written once, which is the least that a kernel can move."""
 
-    def __init__(self, operator: Any) -> None:
-        schema, packet = operator._schema, operator.overloadpacket
+    def __init__(self, operator: Any, counter: Counter | None) -> None:
+        schema = operator._schema
         self._passes: dict[str, int] = {}  # over each argument
         for place, argument in enumerate(schema.arguments):
             is_read = not argument.is_out and schema.name not in (_IGNORES_FIRST, _IGNORES_SECOND, ())[min(place, 2)]
             is_written = bool(argument.alias_info and argument.alias_info.is_write)
-            self._passes[argument.name] = is_read + is_written if "Tensor" in str(argument.type) else 0
+            is_data = "Tensor" in str(argument.type) and argument.name != _WEIGHTS_AGAIN
+            self._passes[argument.name] = is_read + is_written if is_data else 0
         self._positions = [(place, passes) for place, passes in enumerate(self._passes.values()) if passes]
         self._has_new_results = not any(result.alias_info for result in schema.returns)
         self._gathers, self._scatters = schema.name in _GATHERS, schema.name in _SCATTERS
-        self._formula: Any = flop_counter.flop_registry.get(packet) or flop_counter.flop_registry.get(
-            _ALIKE.get(packet)
-        )
-        self.is_by_shapes = getattr(self._formula, "__code__", None) is _OF_SHAPES
+        self._returns_weights = schema.name in _RETURNS_WEIGHTS
+        self._count = counter.flops if counter else None
         self._known: dict[tuple[Any, ...], dict[str, int]] = {}
 
     def remembered(self, args: Any, kwargs: Any, result: Any) -> dict[str, int]:
@@ -97,15 +101,12 @@ class _Cost:
             moved -= max(_bytes(args[0]) - written, 0)
         elif self._scatters:
             moved -= 2 * max(_bytes(args[0]) - max(map(_bytes, args[1:])), 0)
-        return {"bytes": moved, **self._flops(args, kwargs, result)} if self._formula else {"bytes": moved}
-
-    def _flops(self, args: Any, kwargs: Any, result: Any) -> dict[str, int]:
-        tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, _Tensor)]
-        if not self.is_by_shapes and any(t.dtype is torch.int32 and t.ndim == 1 and not t.is_cpu for t in tensors):
-            raise ValueError("the formula would wait for the device, to read the lengths of the sequences")
-        dtype = next((tensor for tensor in tensors if tensor.ndim > 1), tensors[0]).dtype  # a bias may have another
-        width = bits(dtype) // (2 if dtype.is_complex else 1)
-        return {f"flops{width}": int(self._formula(*args, **kwargs, out_val=result))}
+        if self._count is None:
+            return {"bytes": moved}
+        if self._returns_weights and self._has_new_results:
+            moved -= _bytes(result[-1])
+        flops = self._count(args, kwargs, result)
+        return {"bytes": moved, **flops} if flops else UNCOUNTED
 
 
 def _bytes(value: Any) -> int:

@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from proton_backends._native import Scope, op_scope
 
 from . import presence
-from .costs import cost_of
+from .costs import UNCOUNTED, cost_of, unknown
 from .patches import is_from_signal_handler, is_tracing, shielded, uncompiled
 from .presence import State
 
@@ -38,6 +38,7 @@ class _Operator:
     def _inspect(self, function: Any) -> None:
         if not isinstance(function, torch._ops.OpOverload):  # a higher-order operator, such as flex_attention
             self.name = f"{function.namespace}::{function.name()}"
+            self.cost = unknown  # the operators inside it do not reach us
             return
         self.name = None if function._schema.name.startswith(_NO_NODE) else function._schema.name
         if type(function) is torch._ops.OpOverload:
@@ -77,7 +78,7 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
         if types or _other_modes():
             if is_tracing():
                 return operator.call(*args, **kwargs)
-            if operator.cost and not _other_modes() and any(hasattr(kind, "__tensor_flatten__") for kind in types):
+            if operator.cost and not _other_modes() and _is_for_a_wrapper(function, types):
                 return NotImplemented  # a wrapper, such as a DTensor, comes back with the operators on its local data
         elif operator.is_composite and all(map(_is_dense, args)):
             _C._push_on_torch_dispatch_stack(self)
@@ -98,6 +99,10 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
 uncompiled(_Mode.__torch_dispatch__, with_callees=True)
 
 
+def _is_for_a_wrapper(function: Any, types: Any) -> bool:
+    return any(hasattr(kind, "__tensor_flatten__") for kind in types) and isinstance(function, torch._ops.OpOverload)
+
+
 def _is_dense(value: object) -> bool:
     return not isinstance(value, torch.Tensor) or (value.layout is torch.strided and not value.is_nested)
 
@@ -106,7 +111,7 @@ def _excuse(error: Exception, scope: Scope) -> None:
     """An operator whose tensors or formula make no sense to us keeps its time, and says that its work is unknown."""
     if is_from_signal_handler(error):
         raise error
-    scope._add({"uncounted_calls": 1})
+    scope._add(UNCOUNTED)
 
 
 _MODE = _Mode()
