@@ -27,7 +27,6 @@ sanitize-thread: SANITIZE_SKIP := --deselect tests/recording/test_signals.py::te
 # The runtime must be loaded first, and it must find libstdc++ at once, or it cannot follow exceptions.
 sanitize-address sanitize-thread: .venv/installed
 	$(BIN)/cmake -S backends/native -B build/$@ -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Sanitize \
-		-DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
 		-DCMAKE_MAKE_PROGRAM=$(abspath $(BIN)/ninja) -DCMAKE_CXX_COMPILER=g++ -DCMAKE_CXX_FLAGS="-g1 $(SANITIZE_FLAGS)" \
 		-DPython_EXECUTABLE=$(abspath $(BIN)/python) -Dnanobind_DIR="$$($(BIN)/python -m nanobind --cmake_dir)"
 	$(BIN)/ninja --quiet -C build/$@ -j $(SANITIZE_JOBS)

@@ -14,8 +14,8 @@ target_compile_options(_native PRIVATE -fno-plt -Wall -Wextra -Wno-missing-field
 target_link_libraries(_native PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # The vendors' libraries keep pointers to our callbacks for the life of the process.
 target_link_options(_native PRIVATE -Wl,-z,nodelete)
-# CMAKE_UNITY_BUILD, which the sanitizers' builds set for speed, makes one unit of each folder.
-set_target_properties(_native PROPERTIES UNITY_BUILD_MODE GROUP)
+# One unit for each folder halves the time to compile.
+set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 foreach(source IN LISTS sources)
   if(NOT source MATCHES "/(bind_cupti|bind_rocprofiler|light_methods|workers).cpp$")  # these need their names private
     string(REGEX REPLACE ".*/([^/]+)/[^/]+" "\\1" folder ${source})
