@@ -4,6 +4,7 @@ import json
 import os
 import resource
 import sys
+import time
 
 from simulated import gpu, in_child, kernels_in
 
@@ -47,22 +48,46 @@ def graphs():
     return 5_000_000
 
 
-CASES = {case.__name__: case for case in (mixed, replays, graphs)}
+def numbered(steps):
+    for step in range(steps):
+        with proton.scope(f"step{step}"):
+            for kernel in range(9):
+                gpu.launch(f"k{kernel}", 1000)
+    return 9 * steps
+
+
+def large():
+    """100,000 nodes, from a step number in a scope's name"""
+    return numbered(10_000)
+
+
+def overflowing():
+    """Twice the node limit, likewise"""
+    return numbered(200_000)
+
+
+CASES = {case.__name__: case for case in (mixed, replays, graphs, large, overflowing)}
 
 
 def child(name):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     with proton.profile(name="p", backend="cupti") as run:
         launched = CASES[name]()
+        ending = time.perf_counter()
+    end = time.perf_counter() - ending
     growth = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
-    assert kernels_in("p.hatchet") == launched and not any(run.result.losses.values()), dict(run.result.losses)
-    print(json.dumps([growth, os.path.getsize("p.hatchet")]))
+    lost = {cause: count for cause, count in run.result.losses.items() if count and not cause.startswith("overflowed")}
+    assert kernels_in("p.hatchet") == launched and not lost, lost
+    print(json.dumps([len(run.result), growth, end, os.path.getsize("p.hatchet")]))
 
 
 def main(names):
     for name in names or CASES:
-        growth, size = in_child(__file__, name)
-        print(f"{CASES[name].__doc__}: all counted, {growth:.0f} MiB of growth, a file of {size / 1000:.0f} kB")
+        nodes, growth, end, size = in_child(__file__, name)
+        print(
+            f"{CASES[name].__doc__}: all counted in {nodes:,} nodes, {growth:.0f} MiB of growth, "
+            f"{end:.2f} s to end, a file of {size / 1000:,.0f} kB"
+        )
 
 
 if __name__ == "__main__":

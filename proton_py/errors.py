@@ -17,6 +17,7 @@ __all__ = [
     "ProtonError",
     "UsageError",
     "optional",
+    "printable",
     "say",
     "say_once",
 ]
@@ -44,11 +45,15 @@ def optional(module: str, extra: str) -> ModuleType:
         ) from error
 
 
+def printable(text: str) -> str:
+    """Spells out control characters, so that a name cannot move the cursor or forge a row."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 def say(message: str) -> None:
     """Prints one line on stderr. It is not `warnings.warn`, which a job's filters could turn into an exception."""
-    line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
     with contextlib.suppress(AttributeError, OSError, ValueError):  # stderr may be None, closed or a broken pipe
-        sys.stderr.write(f"proton-py: {line}\n")
+        sys.stderr.write(f"proton-py: {printable(message)}\n")
         sys.stderr.flush()
 
 

@@ -13,6 +13,7 @@ from .errors import UsageError, optional
 from .metrics import FlexibleMetric, KernelMetric, Metric, PCSamplingMetric, is_sample_column
 from .rules import COUNT, DEVICE_ID, KERNEL_RULES, TIME, Rule, Value, storable
 
+KINDS = frozenset({"scope", "function", "op", "kernel", "memcpy", "memset", "line"})
 ROOT = "ROOT"
 UNATTRIBUTED = "<unattributed>"
 CAPTURED_AT = "<captured_at>"

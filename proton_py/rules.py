@@ -80,6 +80,9 @@ MAX_CPU_TIME = "max_cpu_time (ns)"
 NUM_SAMPLES = "num_samples"
 NUM_STALLED_SAMPLES = "num_stalled_samples"
 STALLED = "stalled_"
+# The PyTorch hooks give these two as a user would.
+CLASS = "class"
+UNCOUNTED_CALLS = "uncounted_calls"
 
 KERNEL_RULES = {
     START_TIME: Rule.PROPERTY,

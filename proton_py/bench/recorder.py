@@ -9,6 +9,7 @@ from typing import NamedTuple
 from proton_backends import _native
 from proton_backends.device import Facts
 
+from .. import losses
 from ..errors import BackendError
 from ..model import Node, Profile
 from ..recording import registry
@@ -16,8 +17,6 @@ from ..recording.options import Options
 from ..rules import COUNT, TIME
 from ..scopes import scope
 
-# They move time within the tree, and lose none.
-_HARMLESS_LOSSES = ("unattributed_records", "overflowed_scopes", "overflowed_records")
 _WINDOW = "[bench window {}]"
 
 Kernels = dict[str, tuple[int, int]]
@@ -79,12 +78,10 @@ class Recorder:
             profile = session.profile_so_far(phase)
         finally:
             session.clear(phase, and_earlier=True)
-        run, losses = profile.run, profile.losses
-        lost = [
-            f"{n:,} {cause.replace('_', ' ')}" for cause, n in losses.items() if n and cause not in _HARMLESS_LOSSES
-        ]
-        late = [] if run["complete"] else ["records that did not come in time"]
-        if cause := failure or "; ".join(run["errors"] or lost or late):
+        run = profile.run
+        lost = losses.in_words({cause: n for cause, n in profile.losses.items() if cause not in losses.MISPLACED})
+        late = "" if run["complete"] else "records that did not come in time"
+        if cause := failure or "; ".join(run["errors"]) or lost or late:
             raise BackendError(f"its time would be too low ({cause}); measure again, or set use_gpu_timer to False")
         return profile
 

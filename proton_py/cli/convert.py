@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 
 from proton_viewer.tree import Tree
 from proton_viewer.units import counted
@@ -11,6 +12,11 @@ from .. import formats
 from ..errors import UsageError
 from ..formats import reading
 from . import writing
+
+_MADE_ELSEWHERE = {
+    **dict.fromkeys((".html", ".htm", ".svg", ".png", ".pdf"), "use `report`, whose page has a flame graph"),
+    **dict.fromkeys((".csv", ".tsv", ".xlsx"), "use `view --csv`"),
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +28,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-m", "--metric", help="what a flame graph's widths show (default: time)")
 
 
+def _implied_format(path: str) -> str:
+    """Any other ending gets hatchet, but these promise something that a profile is not."""
+    ending = os.path.splitext(path.lower().removesuffix(".gz"))[1]
+    if remedy := _MADE_ELSEWHERE.get(ending):
+        raise UsageError(f"convert writes no {ending} file; {remedy}, or name the format with --to")
+    return formats.format_of(path)
+
+
 def execute(args: argparse.Namespace) -> int:
-    format = args.to or formats.format_of(args.output)
+    format = args.to or _implied_format(args.output)
     if args.metric is not None and format.startswith("hatchet"):
         raise UsageError(f"a {format} file holds every metric; drop --metric, or choose another format with --to")
     writing.check(args.output, [args.file])

@@ -6,6 +6,7 @@ import argparse
 import csv
 import json
 import os
+import re
 import sys
 from typing import Any
 
@@ -29,10 +30,16 @@ _FOR_REPLAY = ("strategy", "max_fevals", "seed", "output_dir")
 _FOR_MEASURING = ("size", "iterations", "include_default_config", "save_metadata", *TIMER_OPTIONS)
 
 
+def _size(text: str) -> int:
+    if not (match := re.fullmatch(r"\s*(-?\d{1,18})\s*(?:([KMG])iB)?\s*", text, re.IGNORECASE)):
+        raise argparse.ArgumentTypeError(f"{text!r} is no size; give a whole number of bytes, or of KiB, MiB or GiB")
+    return int(match[1]) << 10 * " KMG".index((match[2] or " ").upper())
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
     add("file", metavar="FILE.py | CACHE", help="a file that uses @proton_py.bench.tunable, or a Kernel Tuner cache")
-    add("--size", type=int, metavar="BYTES", help="of the generated inputs (default: 128 MiB)")
+    add("--size", type=_size, metavar="BYTES", help="of the generated inputs, as in 4096 or 64KiB (default: 128MiB)")
     add("--iterations", type=int, metavar="N", help="samples of each configuration (default: 32)")
     help = f"the most configurations to try (default: {DEFAULT_BUDGET}, and all for {BRUTE_FORCE})"
     add("--max-fevals", type=int, metavar="N", help=help)

@@ -49,11 +49,20 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-m", "--metrics", metavar="M1,M2", action="append", help="the columns, such as time/ms,time/%%,tflop/s,util")
     add_filters(parser)
-    add("-t", "--threshold", metavar="X", type=float, help="hide rows whose first metric is below X")
+    add("-t", "--threshold", metavar="X", type=_threshold, help="hide rows whose first metric is below X")
     add("-d", "--depth", metavar="N", type=int, help="show N levels")
     add("-f", "--format", choices=FRAME_FORMATS, help="how frames are named; `full` shortens no name")
     add_peaks(parser)
     add_output_forms(parser)
+
+
+def _threshold(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is no plain number; the unit is the first metric's, as in `-m time/ms -t 10`"
+        ) from None
 
 
 def query_of(args: argparse.Namespace) -> Query:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import BinaryIO
 
+from ..errors import printable
 from ..model import Profile
 from . import weights
 
@@ -24,7 +25,7 @@ def write(profile: Profile, file: BinaryIO, metric: str | None = None) -> None:
 
 def _frame(name: str) -> bytes:
     """The format has no quoting, so what would end a frame or a line is written as an escape."""
-    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in name).replace(";", r"\x3b")
+    text = printable(name).replace(";", r"\x3b")
     if text.startswith("#"):  # readers take such a line for a comment
         text = r"\x23" + text[1:]
     return (text.strip() or "[unnamed]").encode()

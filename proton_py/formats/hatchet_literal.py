@@ -5,12 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from ..errors import ProfileError
-from ..model import Profile
+from ..model import KINDS, Profile
 from ..rules import BUILT_IN_RULES, Rule
 from . import checks, free_form, limits
 from .hatchet import KEY, VERSION
-
-_KINDS = frozenset({"scope", "function", "op", "kernel", "memcpy", "memset", "line"})
 
 
 def to_profile(document: Any) -> Profile:
@@ -41,7 +39,7 @@ def _to_profile(document: Any) -> Profile:
         rules = _stated_rules(header.pop("metrics", {}))
         for name, found in types.items():
             rules.setdefault(name, BUILT_IN_RULES.get(name, Rule.PROPERTY if str in found else Rule.INCLUSIVE))
-        kinds = [kind if type(kind) is str and kind in _KINDS else "scope" for kind in kinds]
+        kinds = [kind if type(kind) is str and kind in KINDS else "scope" for kind in kinds]
     else:
         from .triton_tree import adopt
 

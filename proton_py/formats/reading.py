@@ -19,6 +19,8 @@ from .source import Source
 if TYPE_CHECKING:
     from .timeline import Timeline
 
+_RECORDED = (".hatchet", ".hatchet_msgpack", ".chrome_trace")
+
 
 def read(path: str | os.PathLike[str]) -> tuple[Profile, Timeline | None]:
     """The file's tree and, if it is a trace, its single events."""
@@ -70,6 +72,6 @@ def _advice_on_missing(path: str) -> str:
     except OSError:
         return "check the name of its folder"
     stem = os.path.splitext(name)[0] + "."  # `run` and `run.hatchet` are near `run.rank0.hatchet`
-    near = [other for other in names if other.startswith(stem) and other.endswith(".hatchet")]
+    near = [other for other in names if other.startswith(stem) and other.endswith(_RECORDED)]
     near = near[:3] or difflib.get_close_matches(name, names, cutoff=0.75)
     return f"did you mean {' or '.join(os.path.join(folder, other) for other in near)}?" if near else "check the name"

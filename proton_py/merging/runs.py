@@ -13,7 +13,7 @@ from .devices import Device, common
 from .folders import name_of
 from .ranks import PROCESSES, Label, label_of
 
-_SHARED = ("command", "backend")
+_SHARED = ("command", "backend", "hooks")
 
 
 class Runs:

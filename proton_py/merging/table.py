@@ -20,13 +20,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ..formats import checks, hatchet, limits
-from ..model import Profile
+from ..model import KINDS, Profile
 from ..rules import Rule
 
 Array: TypeAlias = "np.ndarray[Any, Any]"
 
 _TREE = re.compile(rb'\s*\[\s*\{\s*"(frame|metrics|children|proton_py)"')
-_KINDS = frozenset({"scope", "function", "op", "kernel", "memcpy", "memset", "line"})
 _NUMBERS = frozenset({int, float})
 _TYPES = {name: types - {type(None)} for name, types in checks.BUILT_IN_TYPES.items()}
 
@@ -98,7 +97,7 @@ def _of_sound_file(path: str) -> Table | None:
     names, kinds = list(map(itemgetter("name"), frames)), list(map(itemgetter("type"), frames))
     own = [head._own[0], *map(itemgetter("metrics"), nodes[1:])]
     columns = _columns(own)
-    if set(map(type, names)) != {str} or not _KINDS.issuperset(kinds) or set(map(type, children)) != {list}:
+    if set(map(type, names)) != {str} or not KINDS.issuperset(kinds) or set(map(type, children)) != {list}:
         return None
     if not all(_is_sound(name, head.rules[name], column) for name, column in columns.items()):
         return None

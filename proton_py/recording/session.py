@@ -12,7 +12,7 @@ from proton_backends import _native
 from proton_backends.base import Backend
 from proton_backends.sums import Sums
 
-from .. import hooks, tensor_metrics
+from .. import hooks, losses, tensor_metrics
 from ..errors import UsageError, say
 from ..model import Profile
 from . import draining, rescue, writing
@@ -38,6 +38,7 @@ class Session:
             "backend": backend.name,
             "context": options.context,
             "mode": options.mode,
+            "hooks": sorted({hook for hook in options.hooks if isinstance(hook, str)}),
             "notes": [],
         }
         self.is_active = False
@@ -262,8 +263,7 @@ def _command() -> list[str]:
 
 
 def _report_problems(profile: Profile) -> None:
-    lost = [f"{count:,} {cause.replace('_', ' ')}" for cause, count in profile.losses.items() if count]
     if reason := profile.run.get("incomplete_reason"):
         say(f"the profile is incomplete: {reason}")
-    if lost:
-        say(f"the profile counts {', '.join(lost)}; docs/troubleshooting.md explains each")
+    if lost := losses.in_words(profile.losses):
+        say(f"the profile counts {lost}; docs/troubleshooting.md explains each")

@@ -298,6 +298,16 @@ def sort(*arrays, items):
 """
 
 
+def test_a_size_may_have_a_unit(ask, declare, clock):
+    def inputs(size):
+        clock.seen = []
+        assert ask("tune", declare(SORT), "--size", size, "--seed", 7, "--output-dir", size).status == 0
+        return clock.seen[0]
+
+    assert inputs("2KiB") == inputs("2048") != inputs("2000")
+    assert "KiB, MiB or GiB" in ask("tune", declare(SORT), "--size", "2kB").err
+
+
 def test_rocprims_options(ask, declare, clock, tuner):
     def tune(*words):
         clock.seen = []

@@ -195,6 +195,8 @@ def test_a_format_that_we_only_write_is_named(convert, format):
         ("-o .", "is a folder"),
         ("-o missing/out", "no folder missing"),
         ("-o out --to svg", "invalid choice.*speedscope"),
+        ("-o out.svg", "no .svg file; use `report`"),
+        ("-o out.CSV.gz", "no .csv file; use `view --csv`"),
         ("-o out -m time", "holds every metric"),
         ("-o out.pprof -m flop", "did you mean 'flops'"),
         ("-o out.folded -m flop", "did you mean 'flops'"),

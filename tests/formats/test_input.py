@@ -110,10 +110,11 @@ def test_bad_input_gets_one_line_and_status_2(tmp_path, capsys, data, cause):
     assert (out, os.listdir(tmp_path), gc.isenabled()) == ("", ["input"], True)
 
 
-def test_a_missing_file_names_near_matches(tmp_path, capsys):
-    samples.write(tmp_path, samples.triton(), "run.rank0.hatchet")
+@pytest.mark.parametrize("name", ["run.rank0.hatchet", "run.chrome_trace"])
+def test_a_missing_file_names_near_matches(tmp_path, capsys, name):
+    samples.write(tmp_path, samples.triton(), name)
     assert main(["convert", str(tmp_path / "run"), "-o", "-"]) == 2
-    assert capsys.readouterr().err.endswith(f"No such file or directory; did you mean {tmp_path}/run.rank0.hatchet?\n")
+    assert capsys.readouterr().err.endswith(f"No such file or directory; did you mean {tmp_path}/{name}?\n")
     with pytest.raises(FileNotFoundError):
         proton_py.load(tmp_path / "no" / "where")
     with pytest.raises(ProfileError, match="it is a folder"):

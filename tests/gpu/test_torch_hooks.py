@@ -102,7 +102,7 @@ def test_an_exception_in_backward_leaves_no_scope_open_on_the_devices_thread(tor
 
 
 @pytest.mark.parametrize("hook", ["torch", "torch.ops"])
-def test_r18_inductor_compiles_once(torch_cuda, hook):
+def test_inductor_compiles_once(torch_cuda, hook):
     from torch._dynamo.utils import counters
 
     from torch_hooks.job import Job

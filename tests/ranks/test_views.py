@@ -179,3 +179,13 @@ def test_the_straggler_is_named_and_not_those_that_wait(ranks, evidence, path):
 )
 def test_no_straggler_without_evidence(ranks):
     assert "straggler" not in [finding.kind for finding in proton_viewer.findings(ranks)]
+
+
+def test_files_of_an_earlier_run_in_the_folder_are_named(tmp_path):
+    def heading(*starts):
+        spans = ({"start_time_ns": start * 10**9, "wall_time_ns": 10 * 10**9} for start in starts)
+        saved(tmp_path, [rank(number, kernel("k", 1), run=span) for number, span in enumerate(spans)])
+        return str(proton_viewer.view(tmp_path))
+
+    assert "earlier run" not in heading(100, 101, 105, 109)
+    assert "ranks 2, 3 ended 282 s before rank 1 began" in heading(400, 401)

@@ -111,3 +111,12 @@ def test_runs_of_different_lengths_are_pointed_out(ask):
     short, long = (profile(kernel("k", steps), run={"steps": steps}) for steps in (10, 20))
     assert "The totals are of 10 and 20 steps" in ask("diff", short, long).out
     assert "The totals" not in ask("diff", short, long, "-m", "time/step").out + ask("diff", long, long).out
+
+
+@pytest.mark.parametrize(
+    ("hooks", "said"), [(["torch.ops"], "(torch and torch.ops)"), ([], "(torch and none)"), (["torch"], ""), (None, "")]
+)
+def test_runs_with_different_hooks_are_told_apart(ask, hooks, said):
+    base, new = (profile(kernel("k", 1), run={"hooks": each}) for each in (["torch"], hooks))
+    text = ask("diff", base, new).out
+    assert said in text and ("different hooks" in text) == bool(said)

@@ -141,6 +141,9 @@ def test_an_exclusion_of_no_benchmark_is_a_warning_too(ask, tmp_path):
     assert "use --json" in ask("view", path, "--list", "--csv").refusal
 
 
-def test_an_ancestor_of_a_match_keeps_its_own_time(ask):
-    tree = profile(host_scope("step", 10, host_scope("io", 30), host_scope("math", 60)))
-    assert times(ask, tree, "-i", "io") == {"ROOT": 40, "step": 40, "step/io": 30}
+def test_an_include_leaves_out_the_self_time_of_ancestors_but_their_rates_keep_it(ask):
+    tree = profile(host_scope("model", 700, host_scope("attn", 200), host_scope("mlp", 100), flops32=2000))
+    assert times(ask, tree, "-i", "attn") == {"ROOT": 200, "model": 200, "model/attn": 200}
+    assert list(ask("top", tree, "-i", "attn", "--json").rows) == ["attn"]
+    assert ask("view", tree, "-i", "attn", "-m", "gflop/s", "--json").column("gflop/s")["model"] == pytest.approx(2)
+    assert "(700 ns of 1.00 us) is in no total" in ask("view", tree, "-i", "attn|mlp").out

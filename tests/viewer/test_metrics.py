@@ -139,3 +139,15 @@ def test_a_profile_with_no_time_shows_its_own_metric_whatever_the_name(ask):
 
 def test_a_value_is_divided_by_the_steps_only_once(ask):
     assert "per step already" in ask("view", profile(kernel("k", 8), run={"steps": 2}), "-m", "time/step/step").refusal
+
+
+def test_flops_are_the_sum_of_the_widths_where_none_are_stored(ask):
+    tree = profile(scope("a", kernel("k", 1), flops16=30), scope("b", kernel("k", 1), flops32=10))
+    outcome = ask("view", tree, "-m", "flops,flops/%", "--json")
+    assert outcome.column("flops") == {"ROOT": 40, "a": 30, "a/k": 0, "b": 10, "b/k": 0}
+    assert outcome.column("flops/%")["a"] == 75
+    assert "-k torch.ops" in ask("view", thousand(), "-m", "tflop/s").refusal
+
+
+def test_a_count_on_the_cpu_backend_points_to_calls(ask):
+    assert "`calls` counts" in ask("view", profile(host_scope("a", 5, calls=2)), "-m", "count").out

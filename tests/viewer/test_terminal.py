@@ -14,7 +14,7 @@ import pytest
 
 from proton_viewer.terminal import summary
 from proton_viewer.text import width
-from viewer.trees import ADD, MS, frame, kernel, profile, scope, thousand, training, wide
+from viewer.trees import ADD, MS, frame, host_scope, kernel, profile, scope, thousand, training, wide
 
 GOLDEN = Path(__file__).with_name("golden")
 COMMAND = [sys.executable, "-m", "proton_py.cli"]
@@ -170,7 +170,7 @@ def test_a_bad_file_is_one_line_in_every_command(ask, tmp_path, content):
     path = tmp_path / "bad.hatchet"
     if content is not None:
         path.write_bytes(content)
-    writing = [(command, "-o", tmp_path / "out.html") for command in ("report", "merge", "convert")]
+    writing = [(command, "-o", tmp_path / "out") for command in ("report", "merge", "convert")]
     for words in (("view",), ("top",), ("source",), ("diff", thousand()), *writing):
         assert "bad.hatchet" in ask(*words, path).refusal
     assert not (tmp_path / "out.html").exists()
@@ -244,3 +244,21 @@ def test_an_empty_profile_says_so(ask):
 def test_a_name_that_could_not_be_demangled_still_reads(ask):
     tree = profile(kernel("_ZN5aiter7rmsnormIDF16bLi256EEEvPT_", 3), kernel("_Z3addPDF16b", 2), kernel("_Z99x", 1))
     assert re.findall("─ (.*)", ask("view", tree).out) == ["aiter::rmsnorm<…>", "add", "_Z99x"]
+
+
+@pytest.mark.parametrize(("wall", "said"), [(500, " · time in scopes 50 ns (10%)"), (52, ""), (20, "")])
+def test_the_heading_says_when_scopes_cover_little_of_a_cpu_run(ask, wall, said):
+    tree = profile(host_scope("a", 50), run={"backend": "cpu", "wall_time_ns": wall})
+    assert ask("view", tree).out.splitlines()[1] == f"wall {wall} ns{said}"
+
+
+def test_uncounted_operators_are_noted_wherever_rates_are_shown(ask):
+    tree = profile(scope("mm", kernel("gemm", 10), flops16=9), scope("custom", kernel("k", 10), uncounted_calls=3))
+    note = "flops and bytes of 3 operator calls are unknown"
+    assert note in ask("view", tree).out and note in ask("top", tree).out and note in summary(tree, 200)
+    assert note in ask("view", tree, "--csv").err and note in ask("report", tree, "-o", "-").out
+    assert "unknown" not in ask("view", profile(scope("mm", kernel("gemm", 10), flops16=9))).out
+
+
+def test_a_threshold_with_a_unit_is_told_where_the_unit_goes(ask):
+    assert "-m time/ms -t 10" in ask("view", thousand(), "-t", "10ms").refusal

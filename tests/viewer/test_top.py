@@ -150,3 +150,16 @@ def test_a_kernel_has_the_cycles_of_the_scopes_inside_it(ask, tmp_path, inner):
     instrumented = samples.node("k", {}, counted("all", 100, counted("loop", inner)))
     path = samples.write(tmp_path, samples.triton(instrumented, samples.node("again", {}, instrumented)))
     assert ask("top", path, "--json").rows["k"]["metrics"] == {"cycles": 200, "cycles/%": 100}
+
+
+def test_numbered_modules_show_their_class_and_are_summed_by_it(ask):
+    def module(name, kind, time, *children):
+        return host_scope(name, time, *children, metrics={"class": kind})
+
+    stacks = (("a", "Linear", 10), ("b", "Conv2d", 200), ("c", "Linear", 30))
+    tree = profile(*(module(name, "Sequential", 1, module("0", kind, time)) for name, kind, time in stacks))
+    assert ask("top", tree, "--json").column("time/ns") == {"0 (Conv2d)": 200, "0 (Linear)": 40, "a": 1, "b": 1, "c": 1}
+    assert "b/0" in ask("view", tree, "--json").rows
+    for words in (("view", tree), ("diff", profile(host_scope("a", 1)), tree), ("report", tree, "-o", "-")):
+        shown = ask(*words).out
+        assert "0 (Conv2d)" in shown and "(Sequential)" not in shown

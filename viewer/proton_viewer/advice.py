@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from proton_py import losses
 from proton_py.merging.waits import COLLECTIVE
 from proton_py.model import CAPTURED_AT
 from proton_py.rules import CALLS, COUNT, CPU_TIME, IDLE_BEFORE, NUM_SAMPLES, SYNC_TIME, TIME, Number, without_unit
@@ -96,7 +97,7 @@ _Found = Iterator[tuple[float, Finding]]
 
 def _lost(run: _Run) -> _Found:
     if counts := facts.lost(run.tree):
-        evidence = f"Records were lost ({facts.in_words(counts)}), so the totals are too low."
+        evidence = f"Records were lost ({losses.in_words(counts)}), so the totals are too low."
         yield math.inf, Finding("lost_records", evidence, "Record a shorter stretch, and compare the counts.")
 
 

@@ -239,6 +239,9 @@ class Metrics:
             by_calls = tree.on_cpu or tree.rules[name] is Rule.EXCLUSIVE
             values = _ratios(column.values, tree.numbers(CALLS if by_calls else COUNT))
             return Column("", "", values, column.style, total=values[0])
+        if asked == FLOPS and roofline.metrics.keys() - {BYTES}:
+            values = [amount if math.isfinite(amount) else None for amount in roofline.total(FLOPS)]
+            return Column("", "", values, "plain", True, values[0])
         if rate := _RATE.fullmatch(asked):
             work = _work_of(rate)
             if work not in roofline.metrics and not (work == FLOPS and roofline.metrics.keys() - {BYTES}):
@@ -260,7 +263,8 @@ class Metrics:
         import difflib
 
         if rate := _RATE.fullmatch(asked.lower()):
-            return f"{asked!r} needs the metric {_work_of(rate)!r}; declare it on a scope, as a sum and with no unit"
+            remedy = "declare it on a scope, as a sum and with no unit, or record PyTorch with `-k torch.ops`"
+            return f"{asked!r} needs the metric {_work_of(rate)!r}; {remedy}"
         if not self.tree.ranks and re.match(r"rank_|(ranks|slowest_rank|missing_ranks)$", asked.lower()):
             return f"{asked!r} compares the ranks path by path; ask `view` for it, with several files or a merged one"
         stored = list(dict.fromkeys(without_unit(name) for name in self.tree.rules))

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from proton_py.rules import DEVICE_ID, DEVICE_TYPE, TIME
+from proton_py.rules import CLASS, DEVICE_ID, DEVICE_TYPE, TIME
 
 from .columns import Column, Metrics
 from .names import file_name, frame_of
 from .query import Query, filtered, finish
 from .sheet import Sheet
+from .text import printable
 from .tree import DEVICE_WORK, Tree, is_number
 from .units import cell
 
@@ -34,12 +35,22 @@ def diff(base: Tree, new: Tree, query: Query, reshape: Callable[[Tree], Tree] | 
     notes = [f"{side}: {note}" for side, result in zip(("Base", "New"), results, strict=True) for note in result.notes]
     if base.steps and new.steps and base.steps != new.steps and pairs[0][1].grows_with_the_run:
         notes.append(f"The totals are of {base.steps:,} and {new.steps:,} steps; -m time/step compares like with like.")
+    notes += _other_hooks(base, new)
     sheet = Sheet(union.tree, [_difference(*pair, union.sides) for pair in pairs], notes, rooted=reshape is None)
     sheet.base = trees[0]
     sheet.statuses = [
         "added" if old is None else "removed" if now is None else None for old, now in zip(*union.sides, strict=True)
     ]
     return finish(sheet, query, warnings)
+
+
+def _other_hooks(base: Tree, new: Tree) -> list[str]:
+    old, now = (tree.run.get("hooks") for tree in (base, new))
+    if not (isinstance(old, list) and isinstance(now, list)) or old == now:
+        return []
+    sides = " and ".join(printable(", ".join(map(str, hooks))) or "none" for hooks in (old, now))
+    effect = "the paths and, by their own cost, the host's time"
+    return [f"The runs had different hooks ({sides}), which change {effect}; record both alike."]
 
 
 def _union(base: Tree, new: Tree) -> _Union:
@@ -51,9 +62,9 @@ def _union(base: Tree, new: Tree) -> _Union:
     while stack:
         parent, old, now = stack.pop()
         tree, index = (base, old or 0) if now is None else (new, now)
-        device = {key: tree.own[index][key] for key in (DEVICE_TYPE, DEVICE_ID) if key in tree.own[index]}
+        marks = {key: tree.own[index][key] for key in (DEVICE_TYPE, DEVICE_ID, CLASS) if key in tree.own[index]}
         here = len(sides[0])
-        for column, value in zip(columns.values(), (parent, tree.names[index], tree.kinds[index], device), strict=True):
+        for column, value in zip(columns.values(), (parent, tree.names[index], tree.kinds[index], marks), strict=True):
             column.append(value)
         sides[0].append(old)
         sides[1].append(now)

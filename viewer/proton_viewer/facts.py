@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+from proton_py.losses import MISPLACED, in_words
 from proton_py.merging import ranks
-from proton_py.rules import TIME, Number
+from proton_py.rules import TIME, UNCOUNTED_CALLS, Number
 
 from .names import file_name
 from .text import cut, printable
 from .tree import Device, Tree, number
 from .units import counted, duration, share, three_digits
 
-# The totals hold these in full. What they lack is their place in the tree, in the busy time, or in the timeline.
-_NOT_LOST = ("unattributed_records", "overflowed_scopes", "overflowed_records", "late_records", "dropped_trace_events")
+# The totals hold the last two in full as well. They lack their place in the busy time, or in the timeline.
+_NOT_LOST = (*MISPLACED, "late_records", "dropped_trace_events")
+_CLOCK_SKEW_NS = 10**9  # between hosts
 
 
 def device_facts(tree: Tree, device: Device | None) -> dict[str, Any]:
@@ -45,11 +47,6 @@ def losses(tree: Tree) -> dict[str, Number]:
 def lost(tree: Tree) -> dict[str, Number]:
     """The losses that make totals too low."""
     return {cause: count for cause, count in losses(tree).items() if cause not in _NOT_LOST}
-
-
-def in_words(counts: dict[str, Number]) -> str:
-    words = {cause.replace("_", " "): count for cause, count in counts.items()}
-    return ", ".join(f"{count:,} {cause.removesuffix('s') if count == 1 else cause}" for cause, count in words.items())
 
 
 def identity(tree: Tree) -> list[str]:
@@ -108,6 +105,8 @@ def timing(tree: Tree) -> list[str]:
         found.append(f"{mean}GPU {printable(index) + ' ' if len(busy) > 1 else ''}busy {duration(ns)}{part}")
     if (summed := tree.origin.numbers(TIME)[0]) and not tree.on_cpu:
         found.append(f"summed GPU time {duration(summed)}")
+    elif 0 < (each := summed / workers(tree)) < 0.9 * active:  # the root's 100% is then far from the whole run
+        found.append(f"{mean}time in scopes {duration(each)} ({share(each, active)})")
     sensors = telemetry(tree).values()
     if energy := sum(number(seen.get("energy_j")) for seen in sensors):
         found.append(f"energy {energy:,.0f} J" if energy >= 100 else f"energy {three_digits(energy)} J")
@@ -147,7 +146,33 @@ def _odd_inputs(tree: Tree) -> list[str]:
 
 
 def remarks(tree: Tree) -> list[str]:
-    return [printable(f"Note: {note}") for note in _texts(tree.run.get("notes"))]
+    notes = _texts(tree.run.get("notes")) + _earlier_files(tree)
+    if calls := tree.origin.numbers(UNCOUNTED_CALLS)[0]:
+        notes.append(
+            f"the flops and bytes of {counted(calls, 'operator call')} are unknown, which makes the rates above them "
+            f"too low; `view -m time,{UNCOUNTED_CALLS}` shows where"
+        )
+    return [printable(f"Note: {note}") for note in notes]
+
+
+def _earlier_files(tree: Tree) -> list[str]:
+    """The ranks of one job run at the same time, and a rerun with fewer leaves the others' files in its folder."""
+    starts: dict[ranks.Label, Number] = {}
+    ends: dict[ranks.Label, Number] = {}
+    for process in tree.processes:
+        if (start := number(process.get("start_time_ns"))) and (wall := number(process.get("wall_time_ns"))):
+            label = ranks.label_of(process)
+            starts[label], ends[label] = min(starts.get(label, start), start), max(ends.get(label, 0), start + wall)
+    if not (ranked := [label for label in starts if isinstance(label, int)]):
+        return []
+    last = max(ranked, key=starts.__getitem__)
+    if not (early := [label for label, end in ends.items() if end < starts[last] - _CLOCK_SKEW_NS]):
+        return []
+    gap = duration(starts[last] - max(ends[label] for label in early))
+    return [
+        f"{ranks.in_words(early)} ended {gap} before rank {last} began; "
+        "if files are left from an earlier run, name only those that you want"
+    ]
 
 
 def _texts(value: object) -> list[str]:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from proton_py.errors import UsageError
 from proton_py.rules import TIME, Number, Rule, without_unit
 
 from .columns import SPANS
-from .tree import Tree
+from .tree import Tree, number
 from .units import counted, duration
 from .work import work_metrics
 
@@ -74,13 +74,13 @@ def apply(tree: Tree, include: Sequence[str], exclude: Sequence[str], overhead: 
         if not found and option != "include":
             continue
         inside = _subtrees(tree, found)
-        keep = tree.with_ancestors(inside) if option == "include" else [not flag for flag in inside]
-        kept = _keeping(tree, keep)
-        if len(kept) < len(tree):
-            before, after = tree.numbers(TIME)[0], kept.numbers(TIME)[0]
-            amount = f"{duration(before - after)} of {duration(before)}, " if before else ""
-            nodes = counted(len(tree) - len(kept), "node")
-            notes.append(f"{subject} ({amount}{nodes}) is in no total or percentage{_still_held(tree, keep)}.")
+        keep = tree.with_ancestors(inside.copy()) if option == "include" else [not flag for flag in inside]
+        kept = _keeping(_without_self_time(tree, keep, inside) if option == "include" else tree, keep)
+        before, after = tree.numbers(TIME)[0], kept.numbers(TIME)[0]
+        if len(kept) < len(tree) or after != before:
+            amounts = [f"{duration(before - after)} of {duration(before)}"] if before else []
+            amounts += [counted(len(tree) - len(kept), "node")] if len(kept) < len(tree) else []
+            notes.append(f"{subject} ({', '.join(amounts)}) is in no total or percentage{_still_held(tree, keep)}.")
         tree = kept
     return Filtered(tree, notes, unmatched)
 
@@ -105,15 +105,35 @@ def _subtrees(tree: Tree, roots: list[int]) -> list[bool]:
     return inside
 
 
+def _without_self_time(tree: Tree, keep: list[bool], inside: list[bool]) -> Tree:
+    """Where the host was the device, a scope's self time stands for kernels, and goes as those of an ancestor would."""
+    if not tree.on_cpu:
+        return tree
+    above = [index for index, own in enumerate(tree.own) if keep[index] and not inside[index] and TIME in own]
+    return tree.without(TIME, above, _still_rated(tree, ((at, number(tree.own[at][TIME])) for at in above)))
+
+
 def _keeping(tree: Tree, keep: list[bool]) -> Tree:
-    """A scope's flops stand for all its kernels, so its rates go on dividing by the time of those that are dropped."""
-    rate_ns: dict[int, Number] = dict(tree.rate_ns)
+    def dropped() -> Iterator[tuple[int, Number]]:
+        times, work = tree.numbers(TIME), work_metrics(tree).values()
+        for index, (parent, own) in enumerate(zip(tree.parents, tree.own, strict=True)):
+            if not keep[index] and keep[parent] and not any(map(own.get, work)):
+                yield parent, times[index]
+
+    return tree.keeping(keep, _still_rated(tree, dropped()))
+
+
+def _still_rated(tree: Tree, taken: Iterable[tuple[int, Number]]) -> dict[int, Number]:
+    """A scope's flops stand for all its kernels, so its rates go on dividing by the time that is taken from below it.
+
+    `taken` pairs a node with time that it loses. The result is a tree's `rate_ns`.
+    """
+    rate_ns = dict(tree.rate_ns)
     if work := list(work_metrics(tree).values()):
-        times = tree.numbers(TIME)
         owners = [-1] * len(tree)  # the nearest node at or above each that declares work
         for index, (parent, own) in enumerate(zip(tree.parents, tree.own, strict=True)):
-            declares = any(map(own.get, work))
-            owners[index] = index if declares else owners[parent] if index else -1
-            if not keep[index] and keep[parent] and not declares and (owner := owners[parent]) >= 0:
-                rate_ns[owner] = rate_ns.get(owner, 0) + times[index]
-    return tree.keeping(keep, rate_ns)
+            owners[index] = index if any(map(own.get, work)) else owners[parent] if index else -1
+        for index, ns in taken:
+            if (owner := owners[index]) >= 0:
+                rate_ns[owner] = rate_ns.get(owner, 0) + ns
+    return rate_ns

@@ -108,11 +108,10 @@ class Grid:
 
     def _label(self, entry: Entry, room: int) -> str:
         tree = self._tree
+        named = [(tree.names[node] + tree.class_mark(node), tree.kinds[node]) for node in (entry.node, *entry.chain)]
         if not entry.chain:
-            return self._labeller.label(tree.names[entry.node], tree.kinds[entry.node], room)
-        first, *rest = (
-            names.label(tree.names[n], tree.kinds[n], room, self._format) for n in (entry.node, *entry.chain)
-        )
+            return self._labeller.label(*named[0], room)
+        first, *rest = (names.label(name, kind, room, self._format) for name, kind in named)
         parts = [first, *rest]
         for kept in range(min(len(rest) - 1, room // 4), 0, -1):  # the innermost names say the most
             if width(" » ".join(parts)) > room and self._format != "full":

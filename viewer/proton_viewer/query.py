@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from proton_py.errors import UsageError
+from proton_py.rules import CALLS, COUNT
 
 from . import filters
 from .columns import Column, Metrics
@@ -98,6 +99,8 @@ def view(tree: Tree, query: Query) -> Sheet:
     metrics = Metrics(result.tree, query.peaks)
     columns = metrics.columns(query.metrics) or metrics.defaults()
     notes = result.notes + peak_notes(metrics, columns, bool(query.metrics))
+    if tree.on_cpu and CALLS in tree.rules and any(each.stored == COUNT and not each.total for each in columns):
+        notes.append("`count` is of launches, and the cpu backend has none; `calls` counts the entries into a scope.")
     if len(tree) == 1:
         notes.append("Nothing was recorded: no scope was entered and no device did any work.")
     return finish(Sheet(result.tree, columns, notes), query, warnings)

@@ -7,14 +7,11 @@ import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple, TextIO
 
+from proton_py.errors import printable as printable
+
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 _GLYPHS = "…·│├└─»█"
 _ASCII = str.maketrans(_GLYPHS, "~|||`->#")
-
-
-def printable(text: str) -> str:
-    """Spells out control characters, so that a name cannot move the cursor or forge a row."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def width(text: str) -> int:

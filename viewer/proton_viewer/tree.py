@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, compress
 from typing import Any, TypeAlias, TypeGuard
@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeGuard
 from proton_py.builder import TreeBuilder
 from proton_py.merging.ranks import PROCESSES
 from proton_py.model import Profile
-from proton_py.rules import DEVICE_ID, DEVICE_TYPE, Number, Rule
+from proton_py.rules import CLASS, DEVICE_ID, DEVICE_TYPE, Number, Rule
 
 Device: TypeAlias = tuple[str, str]
 """A device's type and id."""
@@ -102,6 +102,11 @@ class Tree:
         device = self.device(index) if len(self.devices) > 1 else None
         return f" [{'CPU' if device[0] == 'CPU' else 'GPU'} {device[1]}]" if device else ""
 
+    def class_mark(self, index: int) -> str:
+        """What follows the name of a module that is only a number, as in a `Sequential`."""
+        kind = self.own[index].get(CLASS) if self.names[index].isdecimal() else None
+        return f" ({kind})" if isinstance(kind, str) else ""
+
     def children(self, index: int) -> Iterator[int]:
         ends, child = self.ends, index + 1
         while child < ends[index]:
@@ -157,6 +162,15 @@ class Tree:
         )
         kept.ranks = {moved[index]: known for index, known in self.ranks.items() if keep[index]}
         return kept
+
+    def without(self, metric: str, nodes: Iterable[int], rate_ns: Mapping[int, Number]) -> Tree:
+        """The same nodes, of which these have lost their own value of a metric."""
+        own = list(self.own)
+        for index in nodes:
+            own[index] = {name: value for name, value in own[index].items() if name != metric}
+        same = self.alike(rate_ns, parents=self.parents, names=self.names, kinds=self.kinds, own=own, rules=self.rules)
+        same.ranks = self.ranks
+        return same
 
     def knowing(self, rules: Mapping[str, Rule]) -> Tree:
         """The same tree, on which these metrics can be asked for even if no node has them."""

@@ -8,12 +8,13 @@ from typing import Any
 
 import torch
 
+from ...rules import UNCOUNTED_CALLS
 from ...tensors import Layout, nbytes
 from ...tensors.layout import touched
 from .flops import Counter, counter_of, may_have_flops
 
 _Tensor, _Parameter, _STRIDED = torch.Tensor, torch.nn.Parameter, torch.strided
-UNCOUNTED = {"uncounted_calls": 1}
+UNCOUNTED = {UNCOUNTED_CALLS: 1}
 _MOST_SIGNATURES = 1024
 
 

@@ -12,9 +12,8 @@ import torch
 
 from proton_backends._native import Scope, scope
 
+from ...rules import CLASS
 from .patches import give_up, uncompiled
-
-CLASS = "class"
 
 next_node = torch.autograd._get_sequence_nr
 _MOST_MARKS = 1 << 18  # of 16 bytes, for a job that builds graphs and never runs them backward

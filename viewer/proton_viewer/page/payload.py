@@ -109,9 +109,8 @@ class _Packer:
         self.notes: list[str] = []
 
     def frame(self, tree: Tree, index: int) -> int:
-        return self._frames.setdefault(
-            (tree.names[index], tree.kinds[index], tree.device_mark(index)), len(self._frames)
-        )
+        mark = tree.class_mark(index) + tree.device_mark(index)
+        return self._frames.setdefault((tree.names[index], tree.kinds[index], mark), len(self._frames))
 
     def frames(self) -> dict[str, list[Any]]:
         """A label is 0 where it is the name."""
