@@ -81,6 +81,25 @@ def test_one_kernel_on_two_devices_is_two_nodes(any_sim):
     assert set(profile.devices[any_sim.DEVICE_TYPE]) == {"0", "1"}
 
 
+def test_streams_that_overlap_count_once_in_the_busy_time_of_a_long_run(any_sim):
+    long = 10**12  # beside which the host's time between launches is nothing
+    with proton.profile(name="p", backend=any_sim.BACKEND) as run:
+        for turn in range(600):
+            any_sim.set_stream(turn % 2)
+            any_sim.launch("k", long, 1000)
+    assert run.result.total("time (ns)") == 600_000 * long
+    assert run.result.busy_ns[any_sim.DEVICE_TYPE]["0"] // long == 300_000
+    assert losses() == {}
+
+
+def test_a_record_that_comes_too_late_to_be_sorted_in_keeps_its_time_and_is_counted(any_sim):
+    with proton.profile(name="p", backend=any_sim.BACKEND):
+        any_sim.launch("k", 10**12, 400_000)
+        any_sim.set_stream(1)
+        any_sim.launch("early", 5)
+    assert (times()["early"], losses()) == (5, {"late_records": 1})
+
+
 def test_a_worker_with_no_scope_follows_the_starting_thread(any_sim):
     start(any_sim)
     with ThreadPoolExecutor(1) as worker:

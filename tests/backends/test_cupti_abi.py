@@ -118,8 +118,10 @@ def test_the_real_cupti_walks_a_buffer_of_mixed_records(sim):
     peer = record(cupti.activity_memcpy_pto_p4_dtype, 22, 5, copy_kind=10, bytes=64)
     _native.cupti_read_buffer(kernel + copy + kernel + fill + peer + kernel)
     sums = Sums(json.loads(_native.dump(phase, True)))
+    grid_y = {id: grid[1] for id, (grid, *_) in sums.shapes.items()}
     found = {
-        sums.symbols[row.symbol]: (row.launches, row.time, row.bytes, row.device, row.shape[1]) for row in sums.work
+        sums.symbols[row.symbol]: (row.launches, row.time, row.bytes, row.device, grid_y[row.shape])
+        for row in sums.work
     }
     assert found == {
         "gemm()": (3, 300, 0, 1, 7),

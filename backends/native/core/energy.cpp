@@ -199,7 +199,7 @@ void bind(u32 device, u32 sensor) {
   state.devices[device].sensor = sensor;
 }
 
-void add_work(u32 id, u64 start, u64 end, WorkRow* row, bool is_first) {
+[[gnu::noinline]] void add_work(u32 id, u64 start, u64 end, WorkRow* row, bool is_first) {
   Device& device = state.devices[id];
   if (is_first && device.waiting.size() >= kMostWaiting) make_room(device);
   device.waiting.push_back({start, end, row, is_first});

@@ -28,22 +28,29 @@ class FlatMap {
 
   Value& operator[](const Key& key) {
     Entry** slot = slot_of(key);
-    if (*slot) return (*slot)->value;
-    if (2 * entries_.size() >= slots_.size()) {
-      slots_.assign(2 * slots_.size(), nullptr);
-      for (Entry& entry : entries_) *slot_of(entry.key) = &entry;
-      slot = slot_of(key);
-    }
-    *slot = &entries_.emplace_back(Entry{key, Value()});
-    return (*slot)->value;
+    return *slot ? (*slot)->value : insert(key);
   }
 
-  bool has(const Key& key) { return *slot_of(key); }
+  Value* find(const Key& key) {
+    Entry* entry = *slot_of(key);
+    return entry ? &entry->value : nullptr;
+  }
+
   size_t size() const { return entries_.size(); }
   auto begin() const { return entries_.begin(); }
   auto end() const { return entries_.end(); }
 
  private:
+  [[gnu::noinline]] Value& insert(const Key& key) {
+    if (2 * entries_.size() >= slots_.size()) {
+      slots_.assign(2 * slots_.size(), nullptr);
+      for (Entry& entry : entries_) *slot_of(entry.key) = &entry;
+    }
+    Entry& entry = entries_.emplace_back(Entry{key, Value()});
+    *slot_of(key) = &entry;
+    return entry.value;
+  }
+
   // A key has just been stored field by field, and a load that is wider than such a store would wait for it.
   static u32 word(const Key& key, size_t index) {
     u32 value;

@@ -24,6 +24,10 @@ struct Slot {
 
 alignas(1 << 16) Slot ring[kSlots];
 
+// Reading a page that no launch has written would cost a fault.
+constexpr u32 kSlotsPerPage = 4096 / sizeof(Slot);
+std::atomic<bool> is_written[kSlots / kSlotsPerPage];
+
 struct Spilled {
   RecentMap<u32, Launch> waiting{1 << 17};
   RecentMap<u32, Launch> claimed{1 << 13};  // a graph's records may be spread over several buffers
@@ -41,6 +45,17 @@ void spill(u32 id, const Launch& launch, bool waiting) {
   (waiting ? spilled.waiting : spilled.claimed)[id] = launch;
 }
 
+[[gnu::noinline]] void claim_spilled(u32 id, std::optional<Launch>& found) {
+  found.reset();
+  std::lock_guard hold(table_lock);
+  if (const Launch* waiting = spilled.waiting.find(id)) {
+    found = *waiting;
+    spilled.waiting.erase(id), spilled.claimed[id] = *found;
+  } else if (const Launch* claimed = spilled.claimed.find(id)) {
+    found = *claimed;
+  }
+}
+
 }  // namespace
 
 void remember(u32 id, const Launch& launch) {
@@ -48,7 +63,8 @@ void remember(u32 id, const Launch& launch) {
   __builtin_prefetch(&ring[(id + kSlotsAhead) % kSlots], 1);
   const u64 old = slot.tag.exchange(kBeingWritten, std::memory_order_acquire);
   if (old == kBeingWritten) return spill(id, launch, true);  // another thread is a whole lap behind
-  struct Publish {                                           // also if the spill throws
+  if (!old) is_written[id % kSlots / kSlotsPerPage].store(true, std::memory_order_relaxed);
+  struct Publish {  // also if the spill throws
     ~Publish() {
       slot.where.store(where, std::memory_order_release);
       slot.tag.store(tag, std::memory_order_release);
@@ -77,14 +93,7 @@ void claim(u32 id, std::optional<Launch>& found) {
     const u64 where = slot.where.load(std::memory_order_acquire);
     if (slot.tag.compare_exchange_weak(tag, tag & ~kWaiting)) return void(unpack(tag, where, found.emplace()));
   }
-  found.reset();
-  std::lock_guard hold(table_lock);
-  if (const Launch* waiting = spilled.waiting.find(id)) {
-    found = *waiting;
-    spilled.waiting.erase(id), spilled.claimed[id] = *found;
-  } else if (const Launch* claimed = spilled.claimed.find(id)) {
-    found = *claimed;
-  }
+  claim_spilled(id, found);
 }
 
 u64 awaited(const Phase& phase) {
@@ -95,14 +104,18 @@ u64 awaited(const Phase& phase) {
     count += std::count(members.begin(), members.end(), &phase);
   };
   Launch waiting;
-  for (Slot& slot : ring)
-    if (const u64 tag = slot.tag.load(std::memory_order_relaxed); tag & kWaiting) add(unpack(tag, 0, waiting));
+  for (u32 page = 0; page < std::size(is_written); page++) {
+    if (!is_written[page].load(std::memory_order_relaxed)) continue;
+    for (u32 at = page * kSlotsPerPage; at < (page + 1) * kSlotsPerPage; at++)
+      if (const u64 tag = ring[at].tag.load(std::memory_order_relaxed); tag & kWaiting) add(unpack(tag, 0, waiting));
+  }
   std::lock_guard hold(table_lock);
   spilled.waiting.for_each(add);
   return count;
 }
 
 void reset() {
+  for (auto& flag : is_written) flag = false;
   madvise(ring, sizeof ring, MADV_DONTNEED);  // zeroes the ring and returns its pages
   std::lock_guard hold(table_lock);
   spilled.waiting.clear(), spilled.claimed.clear();

@@ -21,25 +21,27 @@ const Window* window_at(const Phase& phase, u64 time) {
 // Some kernels are shorter than the clock's step, so an end equal to the start is a real measurement.
 bool is_timed(const Record& record) { return record.start && record.end >= record.start; }
 
-WorkRow& row_for(Phase& phase, const Record& record, const Site& site) {
-  WorkKey key{site, record.name, record.kind, record.device};
-  if (!paths::admits_leaf(phase.work.size()) && site.path != paths::kOverflow && !phase.work.has(key)) {
-    paths::warn_of_overflow(names::text(paths::node(site.path).name));
+// For a key that has no row: a new one, or that of the overflow.
+[[gnu::noinline]] WorkRow& admit(Phase& phase, WorkKey key) {
+  if (!paths::admits_leaf(phase.work.size()) && key.site.path != paths::kOverflow) {
+    paths::warn_of_overflow(names::text(paths::node(key.site.path).name));
     key.site = {paths::kOverflow};
     phase.losses.overflowed_records++;
   }
   WorkRow& row = phase.work[key];
   if (!row.busy) {
-    row.busy = &phase.busy[record.device], row.busy->phase = &phase;
+    row.busy = &phase.busy[key.device], row.busy->phase = &phase;
     paths::set_leaves(std::max(paths::leaves(), phase.work.size()));
   }
   return row;
 }
 
 // `is_metered` says whether the energy's sharing has this record, from an earlier phase.
-void add_to(Phase& phase, const Record& record, const Site& site, bool& is_metered) {
+void add_to(Phase& phase, const Record& record, Site site, bool& is_metered) {
   if (!is_timed(record)) return void(phase.losses.untimed_records++);
-  WorkRow& row = row_for(phase, record, site);
+  const WorkKey key{site, record.name, record.kind, record.device};
+  WorkRow* known = phase.work.find(key);
+  WorkRow& row = known ? *known : admit(phase, key);
   const u64 time = record.end - record.start;
   if (time > row.longest || !row.count) row.longest = time, row.shape = record.shape;
   if (record.start >= row.start) row.start = record.start, row.end = record.end;
@@ -61,7 +63,7 @@ const std::vector<Phase*>& Fold::audience_of(const Launch& launch) {
 }
 
 // For work whose launch is unknown. With no timestamp either, it goes to whoever is recording now.
-const std::vector<Phase*>& Fold::recording_at(u64 time) {
+[[gnu::noinline]] const std::vector<Phase*>& Fold::recording_at(u64 time) {
   scratch_.clear();
   for (auto& [id, phase] : phases::all())
     if (const Window* window = window_at(*phase, time); window && time <= window->to && phase->options.on_device)
@@ -69,12 +71,15 @@ const std::vector<Phase*>& Fold::recording_at(u64 time) {
   return scratch_;
 }
 
-void Fold::add(const Record& record) {
-  if (correlation_ != record.correlation)
-    correlation_ = record.correlation, launches::claim(record.correlation, launch_);
-  const Launch* launch = launch_ ? &*launch_ : nullptr;
-  add(record,
-      record.graph ? graphs::place(record.graph, record.graph_node, launch) : graphs::Placed{launch, kNotCaptured});
+// Calls would be a fifth of the work here, so all is inlined but what is marked as rare.
+[[gnu::flatten]] void Fold::add_launched(const Record* records, size_t count) {
+  for (const Record* record = records; record != records + count; record++) {
+    if (correlation_ != record->correlation)
+      correlation_ = record->correlation, launches::claim(record->correlation, launch_);
+    const Launch* launch = launch_ ? &*launch_ : nullptr;
+    add(*record, record->graph ? graphs::place(record->graph, record->graph_node, launch)
+                               : graphs::Placed{launch, kNotCaptured});
+  }
 }
 
 void Fold::add(const Record& record, graphs::Placed origin) {

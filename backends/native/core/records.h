@@ -19,7 +19,7 @@ struct Record {
 // Takes one batch of records, holding device_lock for as long as it lives.
 class Fold {
  public:
-  void add(const Record& record);  // of a launch that was remembered by its correlation id
+  void add_launched(const Record* records, size_t count);  // whose launches were remembered by correlation id
   void add(const Record& record, graphs::Placed origin);
   void dropped(u64 count);
 

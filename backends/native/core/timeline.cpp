@@ -1,7 +1,8 @@
 #include "core/timeline.h"
 
 #include <algorithm>
-#include <vector>
+#include <memory>
+#include <utility>
 
 #include "core/energy.h"
 
@@ -32,18 +33,25 @@ struct Sweep {
 };
 
 struct Device {
-  std::vector<Interval> waiting;
+  std::unique_ptr<Interval[]> ring{new Interval[kMostWaiting]};  // pages are touched only as it fills
+  size_t first = 0, waiting = 0;
   bool sorted = true;
   Sweep sweep;
 
+  Interval& operator[](size_t index) { return ring[(first + index) % kMostWaiting]; }
+
   void sort() {
-    auto earlier = [](const Interval& a, const Interval& b) { return a.start < b.start; };
-    if (!sorted) std::stable_sort(waiting.begin(), waiting.end(), earlier);
-    sorted = true;
+    if (std::exchange(sorted, true)) return;
+    Interval* begin = ring.get();
+    std::rotate(begin, begin + std::exchange(first, 0), begin + kMostWaiting);
+    std::stable_sort(begin, begin + waiting, [](const Interval& a, const Interval& b) { return a.start < b.start; });
   }
 };
 
 auto& devices = *new std::map<u32, Device>;
+std::pair<u32, Device*> last_used;
+
+[[gnu::noinline]] void use(u32 id) { last_used = {id, &devices[id]}; }
 
 // Returns whether the work began while the phase had nothing else running.
 bool occupy(Busy& busy, const Interval& work) {
@@ -52,30 +60,27 @@ bool occupy(Busy& busy, const Interval& work) {
   return was_idle;
 }
 
-void settle(Device& device, size_t count) {
+[[gnu::noinline]] void settle(Device& device, size_t count) {
   device.sort();
   for (size_t i = 0; i < count; i++) {
-    const Interval& work = device.waiting[i];
+    const Interval& work = device[i];
     const bool late = device.sweep.is_late(work);
     const u64 idle = device.sweep.step(work);
     if (!work.row) continue;
     work.row->busy->phase->losses.late_records += late;
     if (occupy(*work.row->busy, work)) work.row->idle_before += idle;
   }
-  device.waiting.erase(device.waiting.begin(), device.waiting.begin() + count);
+  device.first = (device.first + count) % kMostWaiting, device.waiting -= count;
 }
 
 }  // namespace
 
 void add(u32 id, u64 start, u64 end, WorkRow* row, u64 resumed) {
-  Device& device = devices[id];
-  auto& waiting = device.waiting;
-  if (waiting.size() == kMostWaiting) settle(device, kMostWaiting / 2);
-  if (waiting.empty())
-    waiting.reserve(kMostWaiting);  // pages are touched only as it fills
-  else if (start < waiting.back().start)
-    device.sorted = false;
-  waiting.push_back({start, end, resumed, row});
+  if (!last_used.second || last_used.first != id) use(id);
+  Device& device = *last_used.second;
+  if (device.waiting == kMostWaiting) settle(device, kMostWaiting / 2);
+  if (device.waiting && start < device[device.waiting - 1].start) device.sorted = false;
+  device[device.waiting++] = {start, end, resumed, row};
 }
 
 Preview preview(const Phase& phase) {
@@ -84,7 +89,8 @@ Preview preview(const Phase& phase) {
     Device& device = devices[id];
     device.sort();
     Sweep sweep = device.sweep;
-    for (const Interval& work : device.waiting) {
+    for (size_t i = 0; i < device.waiting; i++) {
+      const Interval& work = device[i];
       const bool late = sweep.is_late(work);
       const u64 idle = sweep.step(work);
       if (!work.row || work.row->busy->phase != &phase) continue;
@@ -100,10 +106,10 @@ void forget(const Phase& phase) {
   energy::forget(phase);
   for (auto& [id, busy] : phase.busy)
     if (auto device = devices.find(id); device != devices.end())
-      for (Interval& work : device->second.waiting)
-        if (work.row && work.row->busy == &busy) work.row = nullptr;
+      for (size_t i = 0; i < device->second.waiting; i++)
+        if (Interval& work = device->second[i]; work.row && work.row->busy == &busy) work.row = nullptr;
 }
 
-void reset() { devices.clear(); }
+void reset() { last_used = {}, devices.clear(); }
 
 }  // namespace proton::timeline

@@ -58,7 +58,7 @@ void Trace::add_launch(u32 correlation, u32 thread, u64 start, u64 end) {
   host_events_.push_back({start, end, 0, paths::kRoot, thread, correlation, true});
 }
 
-void Trace::add_work(const Record& record, const Site& site) {
+[[gnu::noinline]] void Trace::add_work(const Record& record, Site site) {
   if (device_events_.size() == kMostEvents) return void(dropped_++);
   device_events_.push_back({record, site});
 }

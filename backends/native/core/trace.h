@@ -20,7 +20,7 @@ class Trace {
 
   void add_span(const Span& span, u64 start, u64 end);               // needs host_lock
   void add_launch(u32 correlation, u32 thread, u64 start, u64 end);  // needs host_lock
-  void add_work(const Record& record, const Site& site);             // needs device_lock
+  void add_work(const Record& record, Site site);                    // needs device_lock
 
   struct Progress {
     u64 length;  // of the file, up to the end of its last event

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "core/records.h"
@@ -83,11 +84,6 @@ void read(u8* buffer, size_t used) {
   FlatMap<const char*, NameId> kernels;  // CUPTI promises no lifetime for a name, so pointers count for one buffer
   Record batch[256];
   size_t count = 0;
-  auto fold_batch = [&] {
-    Fold fold;
-    std::for_each(batch, batch + count, [&](const Record& record) { fold.add(record); });
-    count = 0;
-  };
   for (const u32* at = nullptr; used && !api.cuptiActivityGetNextRecord(buffer, used, &at);) {
     for (size_t line = 0; line < 4; line++) __builtin_prefetch(at + kPrefetchWords + 16 * line);
     if (*at == kConcurrentKernel || *at == kKernel) {
@@ -102,9 +98,9 @@ void read(u8* buffer, size_t used) {
     } else if (*at == kMemset) {
       fill(batch[count++], *reinterpret_cast<const MemsetRecord*>(at), WorkKind::kFill, memset_name);
     }
-    if (count == std::size(batch)) fold_batch();
+    if (count == std::size(batch)) Fold().add_launched(batch, std::exchange(count, 0));
   }
-  fold_batch();
+  Fold().add_launched(batch, count);
 }
 
 void count_dropped() {
