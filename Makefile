@@ -24,7 +24,7 @@ format: .venv/installed
 
 .venv-demo/installed: $(NATIVE)
 	$(PYTHON) -m venv .venv-demo
-	@echo "Compiling the collector, which takes a minute or two"
+	@echo "Compiling the collector, which takes about a minute"
 	.venv-demo/bin/pip install -q -e .
 	touch $@
 
