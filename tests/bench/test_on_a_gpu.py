@@ -139,9 +139,9 @@ def test_no_time_is_given_when_records_are_lost_or_there_are_none(sim):
         return {fault: losing(fault) for fault in ("untimed", "silent")} | sound | {"dropped": losing("dropped")}
 
     untimed, silent, idle, sound, dropped = bench.run(faulty).timings()
-    assert "1 untimed records" in untimed.reason
-    assert "1 missing records" in silent.reason
-    assert "1 dropped records" in dropped.reason
+    assert "(1 untimed record)" in untimed.reason
+    assert "(1 missing record)" in silent.reason
+    assert "(1 dropped record)" in dropped.reason
     assert "launched no GPU work" in idle.reason
     assert (untimed.status, untimed.time, sound.time) == ("failed", None, 100e-9)
 
