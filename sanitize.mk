@@ -25,14 +25,16 @@ sanitize-thread: SANITIZE_OPTIONS := TSAN_OPTIONS=halt_on_error=1:die_after_fork
 sanitize-thread: SANITIZE_SKIP := --deselect tests/recording/test_signals.py::test_sigterm_reaches_a_job_
 
 # The runtime must be loaded first, and it must find libstdc++ at once, or it cannot follow exceptions.
+SANITIZE_PRELOAD = $(foreach library,$(SANITIZE_RUNTIME) libstdc++.so,$(shell g++ -print-file-name=$(library))) \
+	$(CURDIR)/build/$@/quiet_fork.so
+
 sanitize-address sanitize-thread: .venv/installed
 	$(BIN)/cmake -S backends/native -B build/$@ -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Sanitize \
 		-DCMAKE_MAKE_PROGRAM=$(abspath $(BIN)/ninja) -DCMAKE_CXX_COMPILER=g++ -DCMAKE_CXX_FLAGS="-g1 $(SANITIZE_FLAGS)" \
 		-DPython_EXECUTABLE=$(abspath $(BIN)/python) -Dnanobind_DIR="$$($(BIN)/python -m nanobind --cmake_dir)"
 	$(BIN)/ninja --quiet -C build/$@ -j $(SANITIZE_JOBS)
 	g++ -shared -fPIC -O1 $(SANITIZED)/quiet_fork.cpp -o build/$@/quiet_fork.so
-	LD_PRELOAD="$$(g++ -print-file-name=$(SANITIZE_RUNTIME)) $$(g++ -print-file-name=libstdc++.so) \
-		$(CURDIR)/build/$@/quiet_fork.so" $(SANITIZE_OPTIONS) \
+	LD_PRELOAD="$(SANITIZE_PRELOAD)" $(SANITIZE_OPTIONS) \
 		SANITIZED_BUILD=$(CURDIR)/build/$@ PYTHONPATH=$(SANITIZED) PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 \
 		$(BIN)/python -m pytest -q $(if $(filter-out 1,$(SANITIZE_JOBS)),-n $(SANITIZE_JOBS)) $(PYTEST_ARGS) \
 		$(SANITIZED)/proof.py $(SANITIZE_TESTS) $(SANITIZE_SKIP)

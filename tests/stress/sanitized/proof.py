@@ -22,6 +22,7 @@ def test_in_pytests_own_process():
     from proton_backends import _native
 
     check(_native.__file__)
+    assert "quiet_fork.so" in Path("/proc/self/maps").read_text()
 
 
 def test_in_an_isolated_test_and_its_jobs(sim):
