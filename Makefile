@@ -28,9 +28,11 @@ format: .venv/installed
 	.venv-demo/bin/pip install -q -e .
 	touch $@
 
+# Triton is our peer, and its wheel has AMD's headers. It is a step of its own, as PyTorch's CUDA build pins an older one.
 .venv/requirements: requirements-test.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -r requirements-test.txt
+	$(BIN)/pip install -q --no-deps 'triton==3.9.0; python_version >= "3.11"' 'triton==3.8.0; python_version < "3.11"'
 	touch $@
 
 .venv/installed: .venv/requirements $(NATIVE)
