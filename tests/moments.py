@@ -32,15 +32,16 @@ def _visiting(is_wanted, visit):
         if event == "call":
             if not is_wanted(frame.f_code):
                 return None
+            frame.f_trace = trace  # first, or Python 3.13 ignores the next line
             frame.f_trace_lines, frame.f_trace_opcodes = False, True
-            if (
-                not frame.f_code.co_flags & inspect.CO_GENERATOR
-            ):  # a generator's handlers could not see what is raised here
+            # A generator's handlers could not see what is raised here.
+            if not frame.f_code.co_flags & inspect.CO_GENERATOR:
                 visit((frame.f_code, _START))
         elif event == "opcode" and frame.f_lasti in _offsets(frame.f_code):
             visit((frame.f_code, frame.f_lasti))
         return trace
 
+    sys._getframe().f_trace_opcodes = True  # Python 3.12 must have seen one such request before `settrace`
     sys.settrace(trace)
     try:
         yield

@@ -150,14 +150,19 @@ class _Closing:
         steps += [functools.partial(step, each) for step in (self._write, self._free) for each in self._sessions]
         steps.append(self._detach)
         try:
-            while steps:
-                steps[0]()
-                del steps[0]
+            self._take(steps)
         except BaseException:
             with contextlib.ExitStack() as rest:
                 for step in reversed(steps):
                     rest.callback(step)
             raise
+
+    @staticmethod
+    def _take(steps: list[Callable[[], None]]) -> None:
+        """Apart from `run`, since Python 3.13.0 leaves the jump that ends a loop's turn outside a `try` around it."""
+        while steps:
+            steps[0]()
+            del steps[0]
 
     def _stop(self) -> None:
         for session in self._sessions:

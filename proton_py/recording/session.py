@@ -139,11 +139,14 @@ class Session:
         """Writes a snapshot without waiting for the device. Raises OSError."""
         self._take_ready()
         with self._writing:
-            for phase in list(self._phases.values()):
-                if self.output and (sums := phase.sums()):
-                    profile = phase.recipe.profile(sums, "" if phase.is_complete() else incomplete_reason)
-                    writing.snapshot(profile, phase.recipe, self.output, self._has_parts(), self.format)
+            self._write_snapshots(incomplete_reason)  # a loop here could keep the lock on Ctrl-C, in Python 3.13.0
             self._leave_for_rescue()
+
+    def _write_snapshots(self, incomplete_reason: str) -> None:
+        for phase in list(self._phases.values()):
+            if self.output and (sums := phase.sums()):
+                profile = phase.recipe.profile(sums, "" if phase.is_complete() else incomplete_reason)
+                writing.snapshot(profile, phase.recipe, self.output, self._has_parts(), self.format)
 
     def write_complete_phases(self) -> None:
         """Writes and frees the ended phases whose records have all come. Raises OSError, and keeps the rest."""

@@ -5,6 +5,7 @@ import atexit
 import contextlib
 import os
 import signal
+import sys
 
 import pytest
 
@@ -40,7 +41,7 @@ class Job:
         """All, or evenly spread ones."""
         found = moments.of(self)
         take_profiles(self.name)
-        assert len(found) > 300
+        assert len(found) > (300 if sys.version_info < (3, 12) else 280)  # later ones inline comprehensions
         return found[:: -(-len(found) // most) if most else 1]
 
 

@@ -121,6 +121,7 @@ def test_forward_on_one_thread_and_backward_on_another():
     assert_backward_of_each_linear(found, job, "learn/<backward>")
 
 
+@pytest.mark.skipif(bool(torch.version.cuda), reason="PyTorch's CUDA build cannot load on the simulated CUPTI")
 def test_nodes_and_kernels_on_a_devices_thread(sim):
     from torch_hooks.pretend_device import moved
 
