@@ -32,11 +32,11 @@ format: .venv/installed
 .venv/requirements: requirements-test.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -r requirements-test.txt
-	$(BIN)/pip install -q --no-deps 'triton==3.9.0; python_version >= "3.11"' 'triton==3.8.0; python_version < "3.11"'
+	$(BIN)/pip install -q --no-deps triton==3.9.0
 	touch $@
 
 .venv/installed: .venv/requirements $(NATIVE)
-	$(BIN)/pip install -q --no-build-isolation -C build-dir=build/editable -e .
+	$(BIN)/pip install -q --no-build-isolation --config-settings build-dir=build/editable -e .
 	touch $@
 
 include sanitize.mk

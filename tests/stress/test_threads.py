@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+import isolation
 import proton_py as proton
 from recorded import calls, counts, in_threads, own, times
 from stressing import Launchers, lost_records, take_profiles, wait_until
@@ -46,7 +47,8 @@ def come_and_go(sim, launchers, name, **options):
         assert profile.run["complete"], profile.run
         durations = times(profile)
         for path, count in counts(profile).items():
-            scopes = [name for name in path.split("/") if name[1:].isdecimal()]
+            names = path.replace(isolation.FOLDER, "").split("/")  # frames hold folders
+            scopes = [name for name in names if name[:1] == "t" and name[1:].isdecimal()]
             assert path == "<unattributed>/k" or [count * (int(name[1:]) + 1) for name in scopes] == [durations[path]]
 
 

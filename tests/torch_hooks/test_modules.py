@@ -11,6 +11,7 @@ from torch_hooks.job import Job
 from torch_hooks.recorded import recording
 
 
+@pytest.mark.isolated  # children are in the order in which the process first met them
 def test_modules_are_named_by_attribute_and_the_outermost_by_class():
     job = Job()
     with recording() as found:
