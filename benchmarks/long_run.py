@@ -76,7 +76,8 @@ def child(name):
         ending = time.perf_counter()
     end = time.perf_counter() - ending
     growth = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
-    lost = {cause: count for cause, count in run.result.losses.items() if count and not cause.startswith("overflowed")}
+    expected = ("overflowed_scopes", "overflowed_records") if CASES[name] is overflowing else ()
+    lost = {cause: count for cause, count in run.result.losses.items() if count and cause not in expected}
     assert kernels_in("p.hatchet") == launched and not lost, lost
     print(json.dumps([len(run.result), growth, end, os.path.getsize("p.hatchet")]))
 

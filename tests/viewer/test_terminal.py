@@ -173,7 +173,7 @@ def test_a_bad_file_is_one_line_in_every_command(ask, tmp_path, content):
     writing = [(command, "-o", tmp_path / "out") for command in ("report", "merge", "convert")]
     for words in (("view",), ("top",), ("source",), ("diff", thousand()), *writing):
         assert "bad.hatchet" in ask(*words, path).refusal
-    assert not (tmp_path / "out.html").exists()
+    assert not (tmp_path / "out").exists()
 
 
 def test_viewing_imports_nothing_heavy(saved, tmp_path):
