@@ -108,7 +108,7 @@ class Grid:
 
     def _label(self, entry: Entry, room: int) -> str:
         tree = self._tree
-        named = [(tree.names[node] + tree.class_mark(node), tree.kinds[node]) for node in (entry.node, *entry.chain)]
+        named = [(tree.marked_name(node), tree.kinds[node]) for node in (entry.node, *entry.chain)]
         if not entry.chain:
             return self._labeller.label(*named[0], room)
         first, *rest = (names.label(name, kind, room, self._format) for name, kind in named)

@@ -48,7 +48,7 @@ def by_kernel(tree: Tree, callers: Callable[[str], bool] | None = None) -> Tree:
     groups: dict[Hashable, list[int]] = {}
     for index in _listed_nodes(tree):
         if callers is None or callers(tree.names[index]):
-            own, name = tree.own[index], tree.names[index] + tree.class_mark(index)
+            own, name = tree.own[index], tree.marked_name(index)
             key = (name, tree.kinds[index], own.get(DEVICE_TYPE), own.get(DEVICE_ID), callers and index)
             groups.setdefault(key, []).append(index)
     builder, rules = TreeBuilder(), {**tree.rules, MIN_TIME: Rule.MIN, MAX_TIME: Rule.MAX}
@@ -59,11 +59,11 @@ def by_kernel(tree: Tree, callers: Callable[[str], bool] | None = None) -> Tree:
     rate_ns: dict[int, Number] = {}  # a kernel's rates leave out the call paths that declare no work
     for members in groups.values():
         first, device = members[0], tree.device(members[0])
-        node = builder.child(0, tree.names[first] + tree.class_mark(first), tree.kinds[first], device)
+        node = builder.child(0, tree.marked_name(first), tree.kinds[first], device)
         if device:
             builder.add_all(node, {DEVICE_TYPE: device[0], DEVICE_ID: device[1]})
         if callers:
-            path = [(tree.names[above] + tree.class_mark(above), tree.kinds[above]) for above in tree.ancestors(first)]
+            path = [(tree.marked_name(above), tree.kinds[above]) for above in tree.ancestors(first)]
             for name, kind in path or [(_NO_CALLER, "scope")]:
                 node = builder.child(node, name, kind)
         tables: list[Mapping[str, Any]] = [tree.own[index] for index in members]

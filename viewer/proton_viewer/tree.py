@@ -107,6 +107,9 @@ class Tree:
         kind = self.own[index].get(CLASS) if self.names[index].isdecimal() else None
         return f" ({kind})" if isinstance(kind, str) else ""
 
+    def marked_name(self, index: int) -> str:
+        return self.names[index] + self.class_mark(index)
+
     def children(self, index: int) -> Iterator[int]:
         ends, child = self.ends, index + 1
         while child < ends[index]:
